@@ -1,0 +1,11 @@
+#pragma once
+
+// The whole public interface.
+#include "batchfit/errors.hpp"
+#include "batchfit/memory_limit.hpp"
+#include "batchfit/options.hpp"
+#include "batchfit/result.hpp"
+#include "batchfit/run.hpp"
+#include "batchfit/search.hpp"
+#include "batchfit/types.hpp"
+#include "batchfit/version.hpp"

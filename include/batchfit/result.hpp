@@ -1,0 +1,70 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "batchfit/types.hpp"
+
+namespace batchfit {
+
+/// Consecutive steps at one size.
+struct Trial {
+  BatchSize batch_size = 0;
+  Outcome outcome = Outcome::ok;
+  /// The median step, warm-up excluded.
+  std::optional<double> seconds = {};
+  std::optional<double> items_per_second = {};
+  std::optional<Bytes> peak_bytes = {};
+  /// Steps behind `seconds`.
+  int steps = 0;
+  /// For a failure: the line that explains it, and the classification rule that matched.
+  std::string message = {};
+  std::string rule = {};
+};
+
+enum class Goal { max, tune };
+
+struct Result {
+  static constexpr int schema_version = 1;
+
+  Goal goal = Goal::max;
+  /// The answer. Zero only in a snapshot taken before any size passed.
+  BatchSize batch_size = 0;
+  /// The largest size that passed, before headroom.
+  BatchSize max_batch_size = 0;
+  /// Unset only in a snapshot of an unfinished search.
+  std::optional<Limit> limited_by = {};
+  std::optional<BatchSize> fastest_batch_size = {};
+
+  // At the answer.
+  std::optional<double> items_per_second = {};
+  /// 95% interval of `items_per_second`.
+  std::optional<std::pair<double, double>> confidence_interval = {};
+  /// The median step, or the step at `latency_percentile` when `max_latency` is set.
+  std::optional<double> latency_seconds = {};
+  std::optional<Bytes> peak_bytes = {};
+
+  /// The limit that `peak_bytes` was held to.
+  std::optional<Bytes> memory_limit_bytes = {};
+  /// The share that was taken off `max_batch_size`.
+  double headroom = 0;
+  double elapsed_seconds = 0;
+  bool interrupted = false;
+  /// Why this is the answer, in plain words.
+  std::string reason = {};
+  /// In run order.
+  std::vector<Trial> trials = {};
+  std::vector<std::string> warnings = {};
+  /// Facts about what ran, such as "provider" and "log_file".
+  std::map<std::string, std::string> workload = {};
+
+  operator BatchSize() const { return batch_size; }
+
+  /// The text that `--json` prints.
+  [[nodiscard]] std::string to_json() const;
+};
+
+}  // namespace batchfit

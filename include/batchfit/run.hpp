@@ -1,0 +1,51 @@
+#pragma once
+
+#include <concepts>
+#include <functional>
+#include <optional>
+#include <type_traits>
+
+#include "batchfit/options.hpp"
+#include "batchfit/result.hpp"
+#include "batchfit/types.hpp"
+
+namespace batchfit {
+
+namespace detail {
+
+Result search_step(Goal goal, const std::function<Measurement(BatchSize)>& step,
+                   const Options& options);
+
+template <typename Step>
+std::function<Measurement(BatchSize)> as_measured(Step& step) {
+  return [&step](BatchSize batch_size) -> Measurement {
+    using Returned = std::remove_cvref_t<std::invoke_result_t<Step&, BatchSize>>;
+    if constexpr (std::same_as<Returned, Measurement>) {
+      return step(batch_size);
+    } else if constexpr (std::same_as<Returned, std::optional<Measurement>>) {
+      return step(batch_size).value_or(Measurement{});
+    } else {
+      static_cast<void>(step(batch_size));
+      return {};
+    }
+  };
+}
+
+}  // namespace detail
+
+/// The largest batch size at which `step` is safe.
+///
+/// `step(batch_size)` runs one step or throws, and may return a Measurement. Throws OptionError,
+/// NothingFitsError, or whatever `step` threw for a reason that is not its size.
+template <std::invocable<BatchSize> Step>
+Result find_max(Step&& step, const Options& options = {}) {
+  return detail::search_step(Goal::max, detail::as_measured(step), options);
+}
+
+/// The smallest safe batch size whose throughput is within `tolerance` of the best.
+template <std::invocable<BatchSize> Step>
+Result tune(Step&& step, const Options& options = {}) {
+  return detail::search_step(Goal::tune, detail::as_measured(step), options);
+}
+
+}  // namespace batchfit

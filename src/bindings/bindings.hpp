@@ -1,0 +1,24 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include "batchfit/options.hpp"
+#include "workload/callable_workload.hpp"
+
+namespace batchfit::bindings {
+
+namespace nb = nanobind;
+
+void bind_values(nb::module_& module);
+void bind_searches(nb::module_& module);
+
+/// Raises TypeError for an unknown name or a wrong type.
+Options options_from(const nb::kwargs& keywords);
+
+/// Null unless `error` is a Python exception.
+nb::object python_value(const std::exception_ptr& error);
+
+/// `step` as the engine calls it. It is to be used and destroyed with the GIL held.
+Callable callable_from(nb::callable step);
+
+}  // namespace batchfit::bindings

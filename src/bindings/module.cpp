@@ -1,0 +1,8 @@
+#include "batchfit/version.hpp"
+#include "bindings/bindings.hpp"
+
+NB_MODULE(_core, module) {
+  module.attr("__version__") = nanobind::str(batchfit::version.data(), batchfit::version.size());
+  batchfit::bindings::bind_values(module);
+  batchfit::bindings::bind_searches(module);
+}

@@ -1,0 +1,106 @@
+#include <cmath>
+
+#include <fmt/format.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include "batchfit/result.hpp"
+#include "bindings/bindings.hpp"
+#include "report/terminal_report.hpp"
+
+namespace batchfit::bindings {
+namespace {
+
+std::string repr_of(nb::handle self, std::initializer_list<const char*> fields) {
+  std::string text;
+  for (const char* field : fields) {
+    text += fmt::format("{}{}={}", text.empty() ? "" : ", ", field, nb::repr(self.attr(field)).c_str());
+  }
+  return fmt::format("{}({})", nb::str(self.type().attr("__name__")).c_str(), text);
+}
+
+std::optional<std::string> unless_empty(const std::string& text) {
+  return text.empty() ? std::nullopt : std::optional(text);
+}
+
+void construct_measurement(Measurement* self, std::optional<double> seconds,
+                           std::optional<double> peak_bytes, std::optional<double> items) {
+  Measurement measurement{.seconds = seconds, .items = items};
+  // A peak is often the product of floats. One that is no count of bytes is refused as negative.
+  if (peak_bytes) {
+    measurement.peak_bytes = *peak_bytes >= 0 && *peak_bytes <= 0x1p62 ? std::llround(*peak_bytes) : -1;
+  }
+  measurement.validate();
+  new (self) Measurement(measurement);
+}
+
+void bind_measurement(nb::module_& module) {
+  nb::class_<Measurement>(module, "Measurement",
+                          "Figures that a step may return. Those left out are measured as usual.")
+      .def("__init__", construct_measurement, nb::arg("seconds") = nb::none(),
+           nb::arg("peak_bytes") = nb::none(), nb::arg("items") = nb::none())
+      .def_ro("seconds", &Measurement::seconds)
+      .def_ro("peak_bytes", &Measurement::peak_bytes)
+      .def_ro("items", &Measurement::items)
+      .def("__repr__",
+           [](nb::handle self) { return repr_of(self, {"seconds", "peak_bytes", "items"}); });
+}
+
+void bind_trial(nb::module_& module) {
+  nb::class_<Trial>(module, "Trial", "Consecutive steps at one batch size.")
+      .def_ro("batch_size", &Trial::batch_size)
+      .def_prop_ro("outcome", [](const Trial& trial) { return to_string(trial.outcome); })
+      .def_ro("seconds", &Trial::seconds)
+      .def_ro("items_per_second", &Trial::items_per_second)
+      .def_ro("peak_bytes", &Trial::peak_bytes)
+      .def_ro("steps", &Trial::steps)
+      .def_prop_ro("message", [](const Trial& trial) { return unless_empty(trial.message); })
+      .def_prop_ro("rule", [](const Trial& trial) { return unless_empty(trial.rule); })
+      .def("__repr__", [](nb::handle self) {
+        return repr_of(self, {"batch_size", "outcome", "seconds", "items_per_second", "peak_bytes"});
+      });
+}
+
+void bind_result(nb::module_& module) {
+  const auto answer = [](const Result& result) { return result.batch_size; };
+  nb::class_<Result>(module, "Result", "An answer with its evidence. It also works as an index.")
+      .def_ro("batch_size", &Result::batch_size)
+      .def_ro("max_batch_size", &Result::max_batch_size)
+      .def_prop_ro("limited_by",
+                   [](const Result& result) {
+                     return result.limited_by ? std::optional(to_string(*result.limited_by))
+                                              : std::nullopt;
+                   })
+      .def_ro("fastest_batch_size", &Result::fastest_batch_size)
+      .def_ro("items_per_second", &Result::items_per_second)
+      .def_ro("confidence_interval", &Result::confidence_interval)
+      .def_ro("latency_seconds", &Result::latency_seconds)
+      .def_ro("peak_bytes", &Result::peak_bytes)
+      .def_ro("memory_limit_bytes", &Result::memory_limit_bytes)
+      .def_ro("headroom", &Result::headroom)
+      .def_ro("elapsed_seconds", &Result::elapsed_seconds)
+      .def_ro("reason", &Result::reason)
+      .def_ro("trials", &Result::trials)
+      .def_ro("warnings", &Result::warnings)
+      .def("to_json", &Result::to_json, "The text that `batchfit --json` prints.")
+      .def("report", [](const Result& result) { return render_report(result, {}); },
+           "The table, chart and recommendation that the command line shows.")
+      .def("__index__", answer)
+      .def("__int__", answer)
+      .def("__repr__", [](nb::handle self) {
+        return repr_of(self, {"batch_size", "max_batch_size", "limited_by", "fastest_batch_size"});
+      });
+}
+
+}  // namespace
+
+void bind_values(nb::module_& module) {
+  bind_measurement(module);
+  bind_trial(module);
+  bind_result(module);
+}
+
+}  // namespace batchfit::bindings

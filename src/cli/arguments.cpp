@@ -1,0 +1,213 @@
+#include "cli/arguments.hpp"
+
+#include <algorithm>
+#include <memory>
+#include <utility>
+
+#include <CLI/CLI.hpp>
+#include <fmt/format.h>
+
+#include "batchfit/errors.hpp"
+#include "batchfit/version.hpp"
+#include "core/quantities.hpp"
+#include "core/text.hpp"
+
+namespace batchfit {
+namespace {
+
+constexpr const char* main_examples = R"(Examples:
+  batchfit tune model.onnx --dim sequence_length=128
+  batchfit max --memory-limit 8G -- python train.py --batch-size {batch}
+  batchfit tune --help
+
+Exit codes: 0 done, 1 the workload failed, 2 bad usage, 3 nothing fits, 130 interrupted.)";
+
+constexpr const char* max_examples = R"(Examples:
+  batchfit max model.onnx --dim sequence_length=128 --memory-limit 1GiB
+  batchfit max --timeout 2m -- python train.py --batch-size {batch} --steps 3
+  batchfit max --from-env --multiple-of 8 -- ./run.sh
+  size=$(batchfit max -- python train.py --batch-size {batch} --steps 3))";
+
+constexpr const char* tune_examples = R"(Examples:
+  batchfit tune model.onnx --provider cuda --max-latency 50ms
+  batchfit tune --items 10000 -- python embed.py --batch-size {batch} --limit 10000
+  batchfit tune --rate-regex '([0-9.]+) images/s' -- ./bench --batch {batch}
+  batchfit tune --json --worker -- python worker.py)";
+
+// Declares the options of one group. Values are read by batchfit's own parsers, so that they
+// take units and a refusal says what would do.
+class Group {
+ public:
+  Group(CLI::App& app, std::string title) : app_(app), title_(std::move(title)) {}
+
+  void size(const std::string& flag, auto& target, const std::string& help) {
+    parsed(flag, "N", target, parse_integer, "a whole number", help);
+  }
+  CLI::Option* number(const std::string& flag, auto& target, const std::string& help) {
+    return parsed(flag, "N", target, parse_number, "a number", help);
+  }
+  void share(const std::string& flag, auto& target, const std::string& help) {
+    parsed(flag, "SHARE", target, parse_share, "a share such as 0.1 or 10%", help);
+  }
+  void seconds(const std::string& flag, auto& target, const std::string& help) {
+    parsed(flag, "SECONDS", target, parse_duration, "a time such as 30, 50ms or 2m", help);
+  }
+  CLI::Option* text(const std::string& flag, const std::string& type, auto& target,
+                    const std::string& help) {
+    return custom(flag, type, help, [&target](const std::string& value) { target = value; });
+  }
+  void repeatable(const std::string& flag, const std::string& type,
+                  std::vector<std::string>& target, const std::string& help) {
+    app_.add_option(flag, help)
+        ->each([&target](const std::string& value) { target.push_back(value); })
+        ->take_all()
+        ->type_name(type)
+        ->group(title_);
+  }
+  void toggle(const std::string& flag, bool& target, const std::string& help) {
+    app_.add_flag(flag, target, help)->group(title_);
+  }
+  CLI::Option* custom(const std::string& flag, const std::string& type, const std::string& help,
+                      const std::function<void(const std::string&)>& read) {
+    return app_.add_option_function<std::string>(flag, read, help)
+        ->take_last()
+        ->type_name(type)
+        ->group(title_);
+  }
+
+ private:
+  CLI::Option* parsed(const std::string& flag, const std::string& type, auto& target, auto parse,
+                      const char* expected, const std::string& help) {
+    return custom(flag, type, help, [=, &target](const std::string& value) {
+      const auto result = parse(value);
+      if (!result) {
+        throw OptionError(fmt::format("{} needs {}, not '{}'.", flag, expected, one_line(value)));
+      }
+      target = *result;
+    });
+  }
+
+  CLI::App& app_;
+  std::string title_;
+};
+
+void add_search_options(CLI::App& app, Options& options) {
+  Group sizes(app, "Sizes");
+  sizes.size("--low", options.low, "Smallest size to try (default 1)");
+  sizes.size("--high", options.high, "Largest size to try (default 65536)");
+  sizes.size("--multiple-of", options.multiple_of, "Try only multiples of this");
+  sizes.custom("--batch-sizes", "LIST", "Try only these: 64,96,128 or 64:384:32",
+               [&](const std::string& list) { options.batch_sizes = parse_batch_sizes(list); });
+  sizes.size("--dataset-size", options.dataset_size, "No batch is larger than this");
+
+  Group limits(app, "Limits");
+  limits.text("--memory-limit", "SIZE", options.memory_limit,
+              "8G, 7.5GB, '25% of total' (default 90% of free)");
+  limits.share("--headroom", options.headroom, "Taken off the largest size (default automatic)");
+  limits.share("--tolerance", options.tolerance, "tune: speed to give for a smaller size (1%)");
+  limits.seconds("--max-latency", options.max_latency, "Time allowed for a step");
+  limits.number("--latency-percentile", options.latency_percentile,
+                "Percentile for --max-latency (default 95)");
+  limits.seconds("--timeout", options.timeout, "End a step or run that takes longer");
+  limits.seconds("--time-budget", options.time_budget, "Then return the best size verified");
+  limits.repeatable("--oom-pattern", "REGEX", options.oom_pattern,
+                    "An error that means out of memory (repeatable)");
+}
+
+void add_workload_options(CLI::App& app, SearchArguments& arguments) {
+  Command& command = arguments.command;
+  Group commands(app, "Commands (after --, with {batch} for the size)");
+  commands.toggle("--from-env", command.from_env, "It reads BATCHFIT_BATCH_SIZE instead");
+  auto* items = commands.number("--items", command.items, "Each run does this much work");
+  auto* counted = commands.text("--items-regex", "REGEX", command.items_regex,
+                                "Read the work done from its output");
+  commands.text("--rate-regex", "REGEX", command.rate_regex, "Read items/s from its output")
+      ->excludes(items, counted);
+  counted->excludes(items);
+  commands.toggle("--worker", arguments.worker, "It loads once and runs steps on request");
+  commands.seconds("--start-timeout", arguments.start_timeout, "Time for a worker or model to load");
+
+  OnnxModel& model = arguments.model;
+  Group models(app, "ONNX models");
+  models.repeatable("--dim", "NAME=SIZE", model.dims, "Size of a free axis (repeatable)");
+  models.repeatable("--input", "NAME=FILE.npy", model.inputs, "Real samples (repeatable)");
+  models.text("--batch-axis", "NAME|INDEX", model.batch_axis, "If it is not found by itself");
+  models.text("--provider", "NAME", model.provider, "cpu, cuda, tensorrt, ... (default: a GPU's)");
+  models.size("--threads", model.threads, "Threads for each run");
+  models.text("--python", "PATH", model.python, "An interpreter that has onnxruntime");
+
+  Group output(app, "Output");
+  output.toggle("--json", arguments.json, "Print the whole result as JSON");
+  output.toggle("-q,--quiet", arguments.quiet, "Print only the answer and warnings");
+  output.text("--log", "FILE", arguments.log_file, "Append the workload's output here");
+}
+
+class Help : public CLI::Formatter {
+ public:
+  Help() { column_width(30); }
+
+  std::string make_usage(const CLI::App* app, std::string name) const override {
+    if (app->get_option_no_throw("MODEL") == nullptr) return Formatter::make_usage(app, name);
+    return fmt::format("Usage: {0} [OPTIONS] MODEL.onnx\n       {0} [OPTIONS] -- COMMAND...\n", name);
+  }
+  std::string make_positionals(const CLI::App* /*app*/) const override { return ""; }
+  std::string make_option_opts(const CLI::Option* option) const override {
+    return option->get_expected_max() > 0 ? " " + option->get_type_name() : "";
+  }
+};
+
+CLI::App* add_search_command(CLI::App& app, SearchArguments& arguments, const char* name,
+                             const char* description, const char* examples) {
+  CLI::App* command = app.add_subcommand(name, description)->footer(examples);
+  command->add_option("MODEL")->expected(0, -1)->take_all()->allow_extra_args()->each(
+      [&](const std::string& word) { arguments.positionals.push_back(word); });
+  add_search_options(*command, arguments.options);
+  add_workload_options(*command, arguments);
+  return command;
+}
+
+}  // namespace
+
+Invocation parse_arguments(std::vector<std::string> words) {
+  SearchArguments search;
+  // Everything after "--" is the command's, exactly as it is.
+  if (const auto dashes = std::ranges::find(words, "--"); dashes != words.end()) {
+    search.command.argv.assign(dashes + 1, words.end());
+    words.erase(dashes, words.end());
+  }
+
+  CLI::App app("Finds the largest safe and the fastest batch size, by measurement.", "batchfit");
+  app.formatter(std::make_shared<Help>());
+  app.set_version_flag("-V,--version", fmt::format("batchfit {}", version));
+  app.require_subcommand(0, 1);
+  const CLI::App* max =
+      add_search_command(app, search, "max", "Find the largest safe batch size", max_examples);
+  const CLI::App* tune =
+      add_search_command(app, search, "tune", "Find the fastest batch size", tune_examples);
+  DoctorArguments doctor;
+  CLI::App* doctor_command = app.add_subcommand("doctor", "Show the CPUs, memory and limits found");
+  doctor_command->add_flag("--json", doctor.json, "Print them as JSON");
+  app.footer(main_examples);
+
+  try {
+    std::ranges::reverse(words);
+    app.parse(words);
+  } catch (const CLI::CallForHelp&) {
+    return TextToPrint{app.help()};
+  } catch (const CLI::CallForVersion& shown) {
+    return TextToPrint{std::string(shown.what()) + "\n"};
+  } catch (const CLI::ParseError& error) {
+    const auto chosen = app.get_subcommands();
+    throw OptionError(fmt::format(
+        "{}. {}See 'batchfit {}--help'.", one_line(error.what()),
+        search.positionals.size() > 1 ? "Put -- before a command. " : "",
+        chosen.empty() ? "" : chosen[0]->get_name() + " "));
+  }
+
+  if (doctor_command->parsed()) return doctor;
+  if (!max->parsed() && !tune->parsed()) throw OptionError("Name a subcommand.\n\n" + app.help());
+  search.goal = max->parsed() ? Goal::max : Goal::tune;
+  return search;
+}
+
+}  // namespace batchfit

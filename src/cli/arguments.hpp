@@ -1,0 +1,26 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "cli/search_command.hpp"
+
+namespace batchfit {
+
+struct DoctorArguments {
+  bool json = false;
+};
+
+/// The help or the version was asked for.
+struct TextToPrint {
+  std::string text;
+};
+
+using Invocation = std::variant<SearchArguments, DoctorArguments, TextToPrint>;
+
+/// `words` are the arguments after the program's name. Throws OptionError.
+Invocation parse_arguments(std::vector<std::string> words);
+
+}  // namespace batchfit

@@ -1,0 +1,39 @@
+#include "cli/console.hpp"
+
+#include <cerrno>
+#include <string>
+#include <system_error>
+
+#include "core/text.hpp"
+#include "report/style.hpp"
+
+namespace batchfit {
+
+void print_output(std::string_view text) {
+  if (!write_text(stdout, text)) {
+    throw std::system_error(errno, std::generic_category(), "The result could not be written");
+  }
+}
+
+void print_error(std::string_view message) {
+  const Style style = Style::of(stderr);
+  const std::string text = style.paint(Style::Ink::red, "batchfit:") + " " + printable(message);
+  const auto first_line_end = std::min(text.find('\n'), text.size());
+  write_text(stderr, style.wrap(text.substr(0, first_line_end), "  ") +
+                         text.substr(first_line_end) + "\n");
+}
+
+void print_usage_error(std::string_view message) {
+  std::string text;
+  for (auto open = message.find('`'); open != std::string_view::npos; open = message.find('`')) {
+    const auto close = message.find_first_not_of("abcdefghijklmnopqrstuvwxyz_", open + 1);
+    const bool is_name =
+        close != std::string_view::npos && close > open + 1 && message[close] == '`';
+    text.append(message.substr(0, is_name ? open : open + 1));
+    if (is_name) text += "--" + replace_all(message.substr(open + 1, close - open - 1), "_", "-");
+    message.remove_prefix((is_name ? close : open) + 1);
+  }
+  print_error(text.append(message));
+}
+
+}  // namespace batchfit

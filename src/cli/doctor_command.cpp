@@ -1,0 +1,67 @@
+#include "cli/doctor_command.hpp"
+
+#include <fmt/format.h>
+
+#include "batchfit/version.hpp"
+#include "cli/console.hpp"
+#include "core/quantities.hpp"
+#include "core/text.hpp"
+#include "platform/host.hpp"
+#include "report/style.hpp"
+#include "store/host_json.hpp"
+#include "workload/memory_budget.hpp"
+#include "workload/onnx_model.hpp"
+
+namespace batchfit {
+namespace {
+
+std::string row(std::string_view label, std::string_view value) {
+  return fmt::format("  {:<16}{}\n", label, printable(value));
+}
+
+std::string bytes_or_unknown(std::optional<Bytes> bytes) {
+  return bytes ? format_bytes(*bytes) : "unknown";
+}
+
+std::string describe_cpus(const HostCpus& cpus) {
+  return row("model", cpus.model.value_or("unknown")) + row("online", std::to_string(cpus.online)) +
+         row("affinity mask", std::to_string(cpus.in_affinity)) +
+         row("cgroup quota", cpus.quota ? fmt::format("{:g}", *cpus.quota) : "none") +
+         row("usable", std::to_string(cpus.usable()));
+}
+
+std::string describe_memory(const HostMemory& memory) {
+  std::string text = row("total", bytes_or_unknown(memory.machine_bytes)) +
+                     row("available", bytes_or_unknown(memory.machine_available_bytes));
+  for (const GroupMemoryLimit& group : memory.group_limits) {
+    text += row("cgroup limit", fmt::format("{}, {} free ({})", format_bytes(group.limit_bytes),
+                                            format_bytes(group.free_bytes), group.file.string()));
+  }
+  if (memory.group_limits.empty()) text += row("cgroup limit", "none");
+
+  MemoryBudget by_default({});
+  by_default.refresh(0);
+  return text + row("host budget", bytes_or_unknown(memory.budget_bytes())) +
+         row("default limit", bytes_or_unknown(by_default.resident_limit(false))) +
+         row("OOM counter", read_oom_kill_count() ? "readable"
+                                                  : "none: a kill is confirmed by experiment");
+}
+
+}  // namespace
+
+void run_doctor_command(bool json) {
+  const HostCpus cpus = read_host_cpus();
+  const HostMemory memory = read_host_memory();
+  if (json) return print_output(host_to_json(cpus, memory) + "\n");
+
+  const Style style = Style::of(stdout);
+  const auto heading = [&](std::string_view title) {
+    return "\n" + style.paint(Style::Ink::bold, title) + "\n";
+  };
+  const auto python = find_program(default_python());
+  print_output(fmt::format("batchfit {}\n", version) + heading("CPUs") + describe_cpus(cpus) +
+               heading("Memory") + describe_memory(memory) + heading("ONNX models") +
+               row("interpreter", python ? python->string() : "none found: pass --python"));
+}
+
+}  // namespace batchfit

@@ -1,0 +1,29 @@
+#include <exception>
+
+#include "batchfit/errors.hpp"
+#include "cli/arguments.hpp"
+#include "cli/console.hpp"
+#include "cli/doctor_command.hpp"
+#include "cli/exit_code.hpp"
+
+int main(int argc, char** argv) {
+  using namespace batchfit;
+  try {
+    const Invocation invocation = parse_arguments({argv + 1, argv + argc});
+    if (const auto* search = std::get_if<SearchArguments>(&invocation)) {
+      return run_search_command(*search);
+    }
+    if (const auto* doctor = std::get_if<DoctorArguments>(&invocation)) {
+      run_doctor_command(doctor->json);
+    } else {
+      print_output(std::get<TextToPrint>(invocation).text);
+    }
+    return exit_code::done;
+  } catch (const OptionError& error) {
+    print_usage_error(error.what());
+    return exit_code::bad_usage;
+  } catch (const std::exception& error) {
+    print_error(error.what());
+    return exit_code::failed;
+  }
+}

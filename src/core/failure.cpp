@@ -1,0 +1,136 @@
+#include "core/failure.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/text.hpp"
+
+namespace batchfit {
+namespace {
+
+struct CompiledRules {
+  std::vector<Regex> each;
+  // Nearly every line matches no rule, which this finds out in one pass.
+  Regex any;
+};
+
+const CompiledRules& compiled_rules() {
+  static const CompiledRules compiled = [] {
+    std::vector<Regex> each;
+    std::string any;
+    for (const FailureRule& rule : failure_rules()) {
+      each.emplace_back(rule.pattern, rule.name, Regex::Case::insensitive);
+      if (rule.verdict != Verdict::harmless) any.append(any.empty() ? "" : "|").append(rule.pattern);
+    }
+    return CompiledRules{std::move(each), Regex(any, "rules", Regex::Case::insensitive)};
+  }();
+  return compiled;
+}
+
+std::optional<Failure> apply(const FailureRule& rule, std::string_view line) {
+  Failure failure{.doubtful = rule.certainty == Certainty::doubtful,
+                  .rule = std::string(rule.name),
+                  .message = one_line(line),
+                  .advice = std::string(rule.advice)};
+  switch (rule.verdict) {
+    case Verdict::out_of_memory: failure.outcome = Outcome::out_of_memory; break;
+    case Verdict::too_large: failure.outcome = Outcome::size_limit; break;
+    case Verdict::too_small: failure.outcome = Outcome::too_small; break;
+    case Verdict::timeout: failure.outcome = Outcome::timeout; break;
+    case Verdict::fatal: failure.fatal = true; break;
+    case Verdict::harmless: return std::nullopt;
+  }
+  return failure;
+}
+
+}  // namespace
+
+FailureClassifier::FailureClassifier(const std::vector<std::string>& oom_patterns) {
+  for (const std::string& pattern : oom_patterns) {
+    oom_patterns_.emplace_back(pattern, "oom_pattern", Regex::Case::insensitive);
+  }
+}
+
+std::optional<Failure> FailureClassifier::match(std::string_view line) const {
+  if (std::ranges::any_of(oom_patterns_, [&](const Regex& regex) { return regex.matches(line); })) {
+    return apply({"oom_pattern", Verdict::out_of_memory, Certainty::sure, ""}, line);
+  }
+  const CompiledRules& compiled = compiled_rules();
+  if (!compiled.any.matches(line)) return std::nullopt;
+  for (std::size_t index = 0; index < compiled.each.size(); ++index) {
+    if (compiled.each[index].matches(line)) return apply(failure_rules()[index], line);
+  }
+  return std::nullopt;
+}
+
+// A Python traceback quotes file names and source lines, which may speak of memory in any way.
+bool FailureClassifier::is_traceback_source(std::string_view line) {
+  in_traceback_frame_ = line.find("  File \"") != std::string_view::npos ||
+                        (in_traceback_frame_ && line.starts_with("    "));
+  return in_traceback_frame_;
+}
+
+// The first sure line stands: a crash after an allocation failure is its consequence, and an
+// allocation failure after a device fault is a consequence too.
+void FailureClassifier::weigh(std::optional<Failure> found) {
+  if (found && (!evidence_ || (evidence_->doubtful && !found->doubtful))) {
+    evidence_ = std::move(found);
+  }
+}
+
+void FailureClassifier::read_line(std::string_view line) {
+  if (evidence_ && !evidence_->doubtful) return;
+  if (!is_traceback_source(line)) weigh(match(line));
+}
+
+void FailureClassifier::read_exceptions(const std::vector<ExceptionInfo>& chain) {
+  for (const ExceptionInfo& exception : chain) {
+    const std::string type = exception.types.empty() ? "exception" : exception.types.front();
+    const std::string text = type + ": " + strip_escapes(exception.message);
+    std::vector<std::string> lines;
+    for (const auto line : split(text, "\r\n")) {
+      if (!is_traceback_source(line)) lines.emplace_back(line);
+    }
+    // The message goes with each base class, since it can make a line harmless.
+    for (std::size_t base = 1; base < exception.types.size() && !lines.empty(); ++base) {
+      lines.push_back(exception.types[base] + lines.front().substr(type.size()));
+    }
+    // So that a user's pattern can be anchored at the start of the message.
+    if (const auto bare = split(exception.message, "\r\n"); !bare.empty()) {
+      lines.emplace_back(bare.front());
+    }
+    for (const std::string& line : lines) {
+      auto found = match(line);
+      // No fresh process follows an exception, so a device fault anywhere in the chain ends it.
+      if (found && found->fatal) evidence_.reset();
+      weigh(std::move(found));
+    }
+  }
+}
+
+Failure FailureClassifier::classify(const Death& death) const {
+  if (death.killed && death.oom_kill_counted) {
+    return {.outcome = Outcome::out_of_memory,
+            .rule = "oom-killer",
+            .message = "killed by the kernel's OOM killer"};
+  }
+  if (evidence_) return *evidence_;
+  if (death.bus_error) {
+    if (auto failure = match("killed by signal: Bus error")) return *failure;
+  }
+  // Anyone can send SIGKILL, and the kernel's victim may have been someone else's process.
+  if (death.killed || death.oom_kill_counted) {
+    return {.outcome = Outcome::out_of_memory,
+            .doubtful = true,
+            .rule = death.killed ? "killed" : "oom-counter",
+            .message = death.killed ? "killed by SIGKILL" : "failed while the OOM killer was at work"};
+  }
+  return {};
+}
+
+void FailureClassifier::reset() {
+  evidence_.reset();
+  in_traceback_frame_ = false;
+}
+
+}  // namespace batchfit

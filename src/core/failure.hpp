@@ -1,0 +1,65 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "batchfit/types.hpp"
+#include "core/failure_rules.hpp"
+#include "core/regex.hpp"
+
+namespace batchfit {
+
+/// What a failure means for the search.
+struct Failure {
+  Outcome outcome = Outcome::error;
+  bool doubtful = false;
+  /// The process that failed cannot be trusted with another step.
+  bool fatal = false;
+  std::string rule = {};
+  /// The line that decided, if one did.
+  std::string message = {};
+  std::string advice = {};
+};
+
+/// One exception of a cause chain.
+struct ExceptionInfo {
+  /// Its class and then its base classes.
+  std::vector<std::string> types;
+  std::string message;
+};
+
+/// How a process ended, as far as that hints at memory.
+struct Death {
+  bool killed = false;
+  bool bus_error = false;
+  /// The cgroup's OOM counter rose meanwhile.
+  bool oom_kill_counted = false;
+};
+
+/// Reads what one trial printed or threw, line by line in constant memory, and says what its
+/// failure means. Only ask about a trial that did fail: warnings alone are no failure.
+class FailureClassifier {
+ public:
+  explicit FailureClassifier(const std::vector<std::string>& oom_patterns);
+
+  void read_line(std::string_view line);
+  /// `chain` is an exception followed by its causes.
+  void read_exceptions(const std::vector<ExceptionInfo>& chain);
+  [[nodiscard]] Failure classify(const Death& death = {}) const;
+
+  /// Forgets the evidence, for the next trial.
+  void reset();
+
+ private:
+  [[nodiscard]] std::optional<Failure> match(std::string_view line) const;
+  [[nodiscard]] bool is_traceback_source(std::string_view line);
+  void weigh(std::optional<Failure> found);
+
+  std::vector<Regex> oom_patterns_;
+  std::optional<Failure> evidence_;
+  bool in_traceback_frame_ = false;
+};
+
+}  // namespace batchfit

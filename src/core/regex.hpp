@@ -1,0 +1,30 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string_view>
+
+namespace batchfit {
+
+/// A Perl-style regular expression over bytes. Its memory and time for one match are bounded,
+/// so no line can overflow the stack. Copies share the compiled form, and it is thread-safe.
+class Regex {
+ public:
+  enum class Case { sensitive, insensitive };
+
+  /// Throws OptionError, naming `option`, if the pattern is malformed.
+  Regex(std::string_view pattern, std::string_view option, Case letter_case = Case::sensitive);
+
+  [[nodiscard]] bool matches(std::string_view text) const;
+
+  /// What the last match in `text` captured in the first group that took part.
+  [[nodiscard]] std::optional<std::string_view> last_capture(std::string_view text) const;
+
+  [[nodiscard]] bool has_group() const;
+
+ private:
+  class Compiled;
+  std::shared_ptr<const Compiled> compiled_;
+};
+
+}  // namespace batchfit

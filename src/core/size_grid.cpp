@@ -1,0 +1,119 @@
+#include "core/size_grid.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+
+#include <fmt/format.h>
+
+#include "batchfit/errors.hpp"
+
+namespace batchfit {
+namespace {
+
+constexpr BatchSize short_list_length = 16;
+
+BatchSize power_of_two_at_most(BatchSize value) {
+  return static_cast<BatchSize>(std::bit_floor(static_cast<std::uint64_t>(value)));
+}
+
+std::vector<BatchSize> allowed_listed_sizes(const Options& options) {
+  std::vector<BatchSize> sizes = options.batch_sizes;
+  // A list replaces the default bounds; bounds that the user set still apply.
+  const bool bounded = options.high != Options::default_high;
+  std::erase_if(sizes, [&](BatchSize size) {
+    return size < options.low || (bounded && size > options.high) ||
+           size % options.multiple_of != 0;
+  });
+  std::ranges::sort(sizes);
+  sizes.erase(std::unique(sizes.begin(), sizes.end()), sizes.end());
+  if (sizes.empty() && !options.batch_sizes.empty()) {
+    throw OptionError("None of `batch_sizes` is allowed by `low`, `high` and `multiple_of`.");
+  }
+  return sizes;
+}
+
+}  // namespace
+
+SizeGrid::SizeGrid(const Options& options)
+    : listed_(allowed_listed_sizes(options)),
+      step_(options.multiple_of),
+      start_((options.low + step_ - 1) / step_ * step_) {
+  if (listed_.empty() && start_ > options.high) {
+    throw OptionError(fmt::format("No size from `low` ({}) to `high` ({}) is a `multiple_of` {}.",
+                                  options.low, options.high, step_));
+  }
+  count_ = listed_.empty() ? (options.high - start_) / step_ + 1 : std::ssize(listed_);
+  if (options.dataset_size && *options.dataset_size <= last()) {
+    if (*options.dataset_size < first()) {
+      throw OptionError(fmt::format("`dataset_size` ({}) is below the smallest allowed size, {}.",
+                                    *options.dataset_size, first()));
+    }
+    count_ = count_up_to(*options.dataset_size);
+    ends_at_dataset_ = true;
+  }
+}
+
+BatchSize SizeGrid::at(BatchSize index) const {
+  return listed_.empty() ? start_ + index * step_ : listed_[static_cast<std::size_t>(index)];
+}
+
+BatchSize SizeGrid::count_up_to(BatchSize size) const {
+  if (size < first()) return 0;
+  if (listed_.empty()) return std::min(count_, (size - start_) / step_ + 1);
+  return std::min<BatchSize>(count_, std::ranges::upper_bound(listed_, size) - listed_.begin());
+}
+
+BatchSize SizeGrid::at_most(double size) const {
+  // 90 * (1 - 0.3) is 63, though floating point makes it a hair less.
+  const double forgiving = size * (1 + 1e-13);
+  if (!(forgiving > static_cast<double>(first()))) return first();
+  if (forgiving >= static_cast<double>(last())) return last();
+  return at(count_up_to(static_cast<BatchSize>(forgiving)) - 1);
+}
+
+std::optional<BatchSize> SizeGrid::above(BatchSize size) const {
+  if (size >= last()) return std::nullopt;
+  return at(count_up_to(size));
+}
+
+std::optional<BatchSize> SizeGrid::below(BatchSize size) const {
+  if (size <= first()) return std::nullopt;
+  return at(count_up_to(size - 1) - 1);
+}
+
+std::optional<BatchSize> SizeGrid::between(BatchSize lower, BatchSize upper) const {
+  const BatchSize begin = count_up_to(lower);
+  const BatchSize end = count_up_to(upper - 1);
+  if (begin >= end) return std::nullopt;
+  return at((begin + end - 1) / 2);
+}
+
+BatchSize SizeGrid::rung_above(BatchSize size) const {
+  const BatchSize next = above(size).value_or(last());
+  if (is_short_list()) return next;
+  const BatchSize rung = 2 * power_of_two_at_most(next / step_ - 1) * step_;
+  return std::max(next, at_most(static_cast<double>(rung)));
+}
+
+std::vector<BatchSize> SizeGrid::friendly(BatchSize lower, BatchSize upper) const {
+  std::vector<BatchSize> sizes;
+  const auto add = [&](BatchSize size) {
+    if (size >= lower && size <= upper && (sizes.empty() || sizes.back() != size)) {
+      sizes.push_back(size);
+    }
+  };
+  if (is_short_list()) {
+    std::ranges::for_each(listed_, add);
+    return sizes;
+  }
+  for (BatchSize units = 1; units <= upper / step_;
+       units += std::max<BatchSize>(1, power_of_two_at_most(units) / 4)) {
+    add(at_most(static_cast<double>(units * step_)));
+  }
+  return sizes;
+}
+
+bool SizeGrid::is_short_list() const { return !listed_.empty() && count_ <= short_list_length; }
+
+}  // namespace batchfit

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <vector>
+
+namespace batchfit {
+
+/// These two need at least one value.
+double median(std::vector<double> values);
+/// By nearest rank, so the result is always one of the values.
+double percentile(std::vector<double> values, double percent);
+
+/// The factor that turns a standard error into a 95% interval.
+double student_t_95(double degrees_of_freedom);
+
+/// E[max(0, Z - threshold)] for a standard normal Z.
+double expected_excess(double threshold);
+
+}  // namespace batchfit

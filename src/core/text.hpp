@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace batchfit {
+
+std::string_view trim(std::string_view text);
+std::string to_lower(std::string_view text);
+
+/// The non-empty pieces between any of the `separators`.
+std::vector<std::string_view> split(std::string_view text, std::string_view separators);
+
+std::string replace_all(std::string_view text, std::string_view from, std::string_view to);
+
+/// `text` without its terminal escape sequences.
+std::string strip_escapes(std::string_view text);
+
+/// Valid UTF-8 with no control code but newlines, so that a workload's text stays text.
+std::string printable(std::string_view text);
+
+/// Printable, on one line, and cut in the middle to about `max_bytes`.
+std::string one_line(std::string_view text, std::size_t max_bytes = 300);
+
+}  // namespace batchfit

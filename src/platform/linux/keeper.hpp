@@ -1,0 +1,35 @@
+#pragma once
+
+#include <array>
+
+namespace batchfit {
+
+/// The keeper is a process between batchfit and a command. It adopts the command's orphans, so its
+/// descendants are exactly the command's tree, and it kills them all once its line to batchfit
+/// closes, for whatever reason. It exits when the tree is empty.
+struct KeeperPlan {
+  const char* program;
+  char* const* argv;
+  char* const* environment;
+  /// The command's input, output and error streams.
+  std::array<int, 3> streams;
+  int line;
+};
+
+/// What the keeper sends down its line.
+struct KeeperMessage {
+  enum class Kind { started, cannot_start, exited };
+
+  Kind kind = Kind::started;
+  /// An errno, or a wait status.
+  int value = 0;
+  double seconds = 0;
+  /// Zero if it may only be the memory that the command inherited from batchfit.
+  long largest_peak_kib = 0;
+};
+
+/// To be called right after fork with every signal blocked. It allocates nothing, so the parent
+/// may have threads.
+[[noreturn]] void run_keeper(const KeeperPlan& plan);
+
+}  // namespace batchfit

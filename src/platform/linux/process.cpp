@@ -1,0 +1,256 @@
+#include "platform/process.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cmath>
+#include <csignal>
+#include <cstring>
+#include <system_error>
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "core/quantities.hpp"
+#include "platform/linux/descriptor.hpp"
+#include "platform/linux/keeper.hpp"
+#include "platform/linux/procfs.hpp"
+#include "platform/system.hpp"
+
+namespace batchfit {
+namespace {
+
+// A process stuck in a driver call cannot die. The keeper goes on trying after batchfit moves on.
+constexpr double kill_patience_seconds = 10;
+
+void check(bool succeeded, const char* call) {
+  if (!succeeded) throw std::system_error(errno, std::generic_category(), call);
+}
+
+struct Channel {
+  Descriptor reader;
+  Descriptor writer;
+};
+
+// Kept clear of 0 to 2, which are free if batchfit was started with a stream closed.
+Channel adopt(const std::array<int, 2>& ends) {
+  const Channel original{Descriptor(ends[0]), Descriptor(ends[1])};
+  Channel moved{Descriptor(fcntl(ends[0], F_DUPFD_CLOEXEC, 3)),
+                Descriptor(fcntl(ends[1], F_DUPFD_CLOEXEC, 3))};
+  check(moved.reader.is_open() && moved.writer.is_open(), "fcntl");
+  return moved;
+}
+
+Channel make_pipe() {
+  std::array<int, 2> ends{};
+  check(pipe2(ends.data(), O_CLOEXEC) == 0, "pipe");
+  return adopt(ends);
+}
+
+Channel make_line() {
+  std::array<int, 2> ends{};
+  check(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) == 0, "socketpair");
+  return adopt(ends);
+}
+
+std::vector<std::string> merged_environment(const std::map<std::string, std::string>& added) {
+  std::vector<std::string> entries;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    if (!added.contains(std::string(text.substr(0, text.find('='))))) entries.emplace_back(text);
+  }
+  for (const auto& [name, value] : added) entries.push_back(fmt::format("{}={}", name, value));
+  return entries;
+}
+
+std::vector<char*> pointers_to(std::vector<std::string>& strings) {
+  std::vector<char*> pointers(strings.size() + 1);
+  std::ranges::transform(strings, pointers.begin(), [](std::string& text) { return text.data(); });
+  return pointers;
+}
+
+ExitStatus to_exit_status(const KeeperMessage& message) {
+  constexpr int signal_base = 128;
+  const int signal = WIFSIGNALED(message.value) ? WTERMSIG(message.value) : 0;
+  ExitStatus status;
+  status.code = signal != 0 ? signal_base + signal : WEXITSTATUS(message.value);
+  status.killed = status.code == signal_base + SIGKILL;
+  status.bus_error = status.code == signal_base + SIGBUS;
+  status.description = signal != 0
+                           ? fmt::format("was ended by signal {} ({})", signal, strsignal(signal))
+                           : fmt::format("exited with code {}", status.code);
+  status.seconds = message.seconds;
+  if (message.largest_peak_kib > 0) status.largest_peak_bytes = message.largest_peak_kib * kibibyte;
+  return status;
+}
+
+// Blocks signals in this thread, and drops a SIGPIPE that was raised meanwhile.
+class BlockedSignals {
+ public:
+  BlockedSignals() {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before_);
+  }
+  BlockedSignals(const BlockedSignals&) = delete;
+  BlockedSignals& operator=(const BlockedSignals&) = delete;
+  ~BlockedSignals() {
+    const int error = errno;
+    sigset_t broken_pipe;
+    sigemptyset(&broken_pipe);
+    sigaddset(&broken_pipe, SIGPIPE);
+    const timespec at_once{};
+    sigtimedwait(&broken_pipe, nullptr, &at_once);
+    pthread_sigmask(SIG_SETMASK, &before_, nullptr);
+    errno = error;
+  }
+
+ private:
+  sigset_t before_{};
+};
+
+}  // namespace
+
+class ProcessTree::Handles {
+ public:
+  void start(const Launch& launch) {
+    Channel to_command = make_pipe();
+    Channel out = make_pipe();
+    Channel error = make_pipe();
+    Channel keeper_line = make_line();
+    if (!launch.takes_input) to_command.writer.close();
+
+    const std::string program = find_program(launch.argv.at(0)).value_or(launch.argv[0]).string();
+    std::vector<std::string> arguments = launch.argv;
+    std::vector<std::string> variables = merged_environment(launch.environment);
+    const std::vector<char*> argv = pointers_to(arguments);
+    const std::vector<char*> environment = pointers_to(variables);
+    {
+      const BlockedSignals blocked;
+      keeper = fork();
+      if (keeper == 0) {
+        run_keeper({program.c_str(),
+                    argv.data(),
+                    environment.data(),
+                    {to_command.reader.get(), out.writer.get(), error.writer.get()},
+                    keeper_line.writer.get()});
+      }
+    }
+    check(keeper > 0, "fork");
+    input = std::move(to_command.writer);
+    outputs = {std::move(out.reader), std::move(error.reader)};
+    line = std::move(keeper_line.reader);
+    fcntl(input.get(), F_SETFL, O_NONBLOCK);
+    keeper_line.writer.close();
+
+    KeeperMessage message{.kind = KeeperMessage::Kind::cannot_start, .value = ECHILD};
+    TEMP_FAILURE_RETRY(recv(line.get(), &message, sizeof(message), 0));
+    if (message.kind == KeeperMessage::Kind::started) return;
+    waitpid(keeper, nullptr, 0);
+    throw std::system_error(message.value, std::generic_category(), launch.argv[0]);
+  }
+
+  // Returns whether any output came.
+  bool poll_once(double seconds, const OutputHandler& on_output) {
+    std::array<pollfd, 4> events{{{outputs[0].get(), POLLIN, 0},
+                                  {outputs[1].get(), POLLIN, 0},
+                                  {line.get(), POLLIN, 0},
+                                  {unsent.empty() ? -1 : input.get(), POLLOUT, 0}}};
+    const auto milliseconds = static_cast<int>(std::ceil(std::clamp(seconds, 0.0, 1.0) * 1000));
+    if (poll(events.data(), events.size(), milliseconds) <= 0) return false;
+    // Errors first: what a worker logs before it replies belongs to that reply.
+    if (events[1].revents != 0) read_output(outputs[1], Stream::error, on_output);
+    if (events[0].revents != 0) read_output(outputs[0], Stream::out, on_output);
+    if (events[2].revents != 0) read_line();
+    if (events[3].revents != 0) write_input();
+    return events[0].revents != 0 || events[1].revents != 0;
+  }
+
+  void wait_until_empty(double seconds, const OutputHandler& on_output) {
+    for (const double end = now_seconds() + seconds; line.is_open() && now_seconds() < end;) {
+      poll_once(end - now_seconds(), on_output);
+    }
+  }
+
+  pid_t keeper = 0;
+  Descriptor input;
+  std::array<Descriptor, 2> outputs;
+  /// Open for as long as the tree has a process.
+  Descriptor line;
+  std::string unsent;
+  std::optional<ExitStatus> exit_status;
+  bool dismissed = false;
+
+ private:
+  void read_output(Descriptor& source, Stream stream, const OutputHandler& on_output) {
+    const ssize_t count = TEMP_FAILURE_RETRY(read(source.get(), buffer_.data(), buffer_.size()));
+    if (count <= 0) {
+      source.close();
+    } else if (on_output) {
+      on_output(stream, {buffer_.data(), static_cast<std::size_t>(count)});
+    }
+  }
+
+  void read_line() {
+    KeeperMessage message;
+    if (TEMP_FAILURE_RETRY(recv(line.get(), &message, sizeof(message), 0)) > 0) {
+      exit_status = to_exit_status(message);
+      return;
+    }
+    line.close();
+    TEMP_FAILURE_RETRY(waitpid(keeper, &message.value, 0));
+    // Only if someone killed the keeper itself.
+    if (!exit_status) exit_status = to_exit_status({.value = SIGKILL});
+  }
+
+  void write_input() {
+    const BlockedSignals blocked;
+    const ssize_t count = write(input.get(), unsent.data(), unsent.size());
+    if (count >= 0) {
+      unsent.erase(0, static_cast<std::size_t>(count));
+    } else if (errno != EAGAIN) {
+      input.close();
+    }
+  }
+
+  std::array<char, 65536> buffer_{};
+};
+
+ProcessTree::ProcessTree(const Launch& launch) : handles_(std::make_unique<Handles>()) {
+  handles_->start(launch);
+}
+
+ProcessTree::~ProcessTree() { stop(0, nullptr); }
+
+ProcessId ProcessTree::ancestor() const { return handles_->keeper; }
+const std::optional<ExitStatus>& ProcessTree::exit_status() const { return handles_->exit_status; }
+void ProcessTree::send(std::string_view text) { handles_->unsent.append(text); }
+void ProcessTree::close_input() { handles_->input.close(); }
+
+void ProcessTree::wait(double seconds, const OutputHandler& on_output) {
+  handles_->poll_once(seconds, on_output);
+}
+
+void ProcessTree::stop(double grace_seconds, const OutputHandler& on_output) {
+  Handles& handles = *handles_;
+  if (handles.dismissed) return;
+  if (handles.line.is_open() && grace_seconds > 0) {
+    DescendantFinder finder(handles.keeper);
+    for (const auto& member : finder.find()) {
+      kill(member.id, SIGTERM);
+      kill(member.id, SIGCONT);
+    }
+    handles.wait_until_empty(grace_seconds, on_output);
+  }
+  handles.dismissed = true;
+  shutdown(handles.line.get(), SHUT_WR);
+  handles.wait_until_empty(kill_patience_seconds, on_output);
+  // Bounded, in case a process outside the tree holds a pipe and keeps writing.
+  constexpr int most_reads = 64;
+  for (int reads = 0; reads < most_reads && handles.poll_once(0, on_output);) ++reads;
+}
+
+}  // namespace batchfit

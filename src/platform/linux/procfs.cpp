@@ -1,0 +1,130 @@
+#include "platform/linux/procfs.hpp"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/syscall.h>
+
+#include "platform/linux/descriptor.hpp"
+#include "platform/system.hpp"
+
+namespace batchfit {
+namespace {
+
+template <typename Number>
+std::optional<Number> leading_number(std::string_view text) {
+  Number number{};
+  if (std::from_chars(text.data(), text.data() + text.size(), number).ec != std::errc{}) return {};
+  return number;
+}
+
+}  // namespace
+
+std::string read_kernel_file(const std::filesystem::path& path) {
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  std::string text;
+  std::array<char, 4096> buffer{};
+  for (ssize_t count = 0; (count = read(file.get(), buffer.data(), buffer.size())) > 0;) {
+    text.append(buffer.data(), static_cast<std::size_t>(count));
+  }
+  return text;
+}
+
+std::optional<std::int64_t> find_field(std::string_view text, std::string_view key) {
+  for (auto at = text.find(key); at != std::string_view::npos; at = text.find(key, at + 1)) {
+    const std::string_view rest = text.substr(at + key.size());
+    const auto value = rest.find_first_not_of(": \t");
+    if ((at == 0 || text[at - 1] == '\n') && value > 0 && value != std::string_view::npos) {
+      return leading_number<std::int64_t>(rest.substr(value));
+    }
+  }
+  return std::nullopt;
+}
+
+std::filesystem::path procfs_path(std::string_view relative) {
+  return std::filesystem::path(environment_variable("BATCHFIT_PROCFS_ROOT").value_or("/proc")) /
+         relative;
+}
+
+std::filesystem::path sysfs_path(std::string_view absolute) {
+  constexpr std::string_view prefix = "/sys/";
+  const auto root = environment_variable("BATCHFIT_SYSFS_ROOT");
+  if (!root || !absolute.starts_with(prefix)) return absolute;
+  return std::filesystem::path(*root) / absolute.substr(prefix.size());
+}
+
+pid_t parent_of(pid_t process) {
+  std::array<char, 32> path{"/proc/"};
+  std::ranges::copy(std::string_view("/stat"), std::to_chars(&path[6], &path[24], process).ptr);
+  const Descriptor file(open(path.data(), O_RDONLY | O_CLOEXEC));
+  std::array<char, 256> buffer{};
+  const ssize_t count = read(file.get(), buffer.data(), buffer.size());
+  // "pid (name) state parent ...", where the name may hold anything.
+  const std::string_view stat(buffer.data(), static_cast<std::size_t>(std::max<ssize_t>(count, 0)));
+  const auto name_end = stat.rfind(')');
+  if (name_end == std::string_view::npos || name_end + 4 >= stat.size()) return 0;
+  return leading_number<pid_t>(stat.substr(name_end + 4)).value_or(0);
+}
+
+void for_each_process(void (*visit)(pid_t, void*), void* context) {
+  const Descriptor folder(open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  alignas(dirent64) std::array<char, 16384> buffer{};
+  const auto fill = [&] {
+    return syscall(SYS_getdents64, folder.get(), buffer.data(), buffer.size() - sizeof(dirent64));
+  };
+  for (long count = fill(); count > 0; count = fill()) {
+    for (long offset = 0; offset < count;) {
+      const auto* entry = reinterpret_cast<const dirent64*>(buffer.data() + offset);
+      if (const auto process = leading_number<pid_t>(entry->d_name)) visit(*process, context);
+      offset += entry->d_reclen;
+    }
+  }
+}
+
+// An orphan is adopted by one of its ancestors, so a stranger never becomes a member.
+bool DescendantFinder::belongs(pid_t process, std::map<pid_t, pid_t>& parents, int depth) {
+  constexpr int deepest = 1000;
+  if (process == ancestor_) return true;
+  if (process <= 0 || depth > deepest) return false;
+  if (const auto entry = parents.find(process); entry != parents.end()) return entry->second != 0;
+  if (const auto entry = known_.find(process); entry != known_.end()) {
+    return parents.insert(*entry).first->second != 0;
+  }
+  const pid_t parent = parent_of(process);
+  const bool member = belongs(parent, parents, depth + 1);
+  // If the parent ended meanwhile, the process has a new one, to be read in the next scan.
+  if (member || parent_of(process) == parent) parents[process] = member ? parent : 0;
+  return member;
+}
+
+const std::vector<DescendantFinder::Member>& DescendantFinder::find() {
+  // The last field is the newest process id: while it stands, nothing has started. Some
+  // containers fake the file, so it is not trusted for long.
+  constexpr int most_skipped = 4;
+  std::string newest = read_kernel_file("/proc/loadavg");
+  newest.erase(0, newest.rfind(' ') + 1);
+  if (!newest.empty() && newest == newest_process_ && scans_skipped_++ < most_skipped) {
+    return members_;
+  }
+  newest_process_ = newest;
+  scans_skipped_ = 0;
+
+  std::vector<pid_t> all;
+  for_each_process(
+      [](pid_t process, void* list) { static_cast<std::vector<pid_t>*>(list)->push_back(process); },
+      &all);
+  std::map<pid_t, pid_t> parents;
+  members_.clear();
+  for (const pid_t process : all) {
+    if (process != ancestor_ && belongs(process, parents, 0)) {
+      members_.push_back({process, parents[process]});
+    }
+  }
+  known_ = std::move(parents);
+  return members_;
+}
+
+}  // namespace batchfit

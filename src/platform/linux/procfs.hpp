@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <sys/types.h>
+
+// Reading /proc and /sys.
+namespace batchfit {
+
+/// Empty if the file cannot be read.
+std::string read_kernel_file(const std::filesystem::path& path);
+
+/// The number after `key` at the start of a line, as in "MemTotal: 12 kB" or "oom_kill 3".
+std::optional<std::int64_t> find_field(std::string_view text, std::string_view key);
+
+/// A host-wide file of /proc, which BATCHFIT_PROCFS_ROOT relocates.
+std::filesystem::path procfs_path(std::string_view relative);
+/// A path under /sys, which BATCHFIT_SYSFS_ROOT relocates. Other paths are left alone.
+std::filesystem::path sysfs_path(std::string_view absolute);
+
+// These two allocate nothing, so they are safe after a fork.
+/// Zero if the process is gone.
+pid_t parent_of(pid_t process);
+void for_each_process(void (*visit)(pid_t, void*), void* context);
+
+/// Lists a process's descendants again and again, reading only what is new each time.
+class DescendantFinder {
+ public:
+  struct Member {
+    pid_t id;
+    pid_t parent;
+  };
+
+  explicit DescendantFinder(pid_t ancestor) : ancestor_(ancestor) {}
+
+  /// May include processes that have just ended.
+  const std::vector<Member>& find();
+
+ private:
+  bool belongs(pid_t process, std::map<pid_t, pid_t>& parents, int depth);
+
+  pid_t ancestor_;
+  /// The parent of each member, and zero for every other process.
+  std::map<pid_t, pid_t> known_;
+  std::vector<Member> members_;
+  std::string newest_process_;
+  int scans_skipped_ = 0;
+};
+
+}  // namespace batchfit

@@ -1,0 +1,231 @@
+#include "platform/tree_memory.hpp"
+
+#include <algorithm>
+#include <map>
+#include <string>
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "core/quantities.hpp"
+#include "platform/linux/descriptor.hpp"
+#include "platform/linux/procfs.hpp"
+#include "platform/system.hpp"
+
+namespace batchfit {
+namespace {
+
+std::string process_file(pid_t process, const char* name) {
+  return "/proc/" + std::to_string(process) + "/" + name;
+}
+
+// Cheap to read, but a shared page is in the figures of every process that maps it.
+struct Status {
+  Bytes resident = 0;
+  Bytes high_water = 0;
+  Bytes anonymous = 0;
+  Bytes from_files = 0;
+  Bytes address_space = 0;
+};
+
+std::optional<Status> read_status(pid_t process) {
+  const std::string text = read_kernel_file(process_file(process, "status"));
+  const auto resident = find_field(text, "VmRSS");
+  if (!resident) return std::nullopt;
+  const auto field = [&](std::string_view key) {
+    return find_field(text, key).value_or(*resident) * kibibyte;
+  };
+  return Status{*resident * kibibyte, field("VmHWM"), field("RssAnon"), field("RssFile"),
+                field("VmSize")};
+}
+
+struct Process {
+  Status now = {};
+  /// How far above `now` it has been since the last sample.
+  Bytes spike = 0;
+  /// Its share of the pages it maps, and its anonymous memory when that was read.
+  Bytes share = 0;
+  Bytes anonymous_at_share = 0;
+
+  // Anonymous memory gained since is private, so it counts in full.
+  [[nodiscard]] Bytes counted() const {
+    return std::clamp<Bytes>(share + now.anonymous - anonymous_at_share, 0, now.resident);
+  }
+};
+
+}  // namespace
+
+class TreeMemory::State {
+ public:
+  State(pid_t root, bool with_root) : root_(root), with_root_(with_root), finder_(root) {}
+
+  void sample(bool exact) {
+    const double started = now_seconds();
+    const bool changed = read_statuses();
+    status_seconds = now_seconds() - started;
+
+    // Shares take a walk over every page, so they get a twentieth of the time; more when
+    // processes came or went, or mapped pages that the estimate does not see.
+    const Bytes unseen = resident_sum() - total() - shared_at_walk_;
+    shares_stale_ = shares_stale_ || changed || unseen > total() / 50;
+    const double rest = walk_seconds_ * (shares_stale_ ? 3 : 20);
+    if (processes_.size() > 1 && (exact || started >= walked_at_ + rest)) read_shares();
+    if (processes_.size() == 1) {
+      Process& only = processes_.begin()->second;
+      only.share = only.now.resident;
+      only.anonymous_at_share = only.now.anonymous;
+    }
+    record_peak();
+  }
+
+  void reset_peak() {
+    std::vector<pid_t> owned{root_};
+    if (!with_root_) {
+      owned.clear();
+      for (const auto& member : finder_.find()) owned.push_back(member.id);
+    }
+    // If this is refused, a high-water mark still counts whenever it rises.
+    for (const pid_t process : owned) {
+      const Descriptor file(open(process_file(process, "clear_refs").c_str(), O_WRONLY | O_CLOEXEC));
+      [[maybe_unused]] const ssize_t written = write(file.get(), "5", 1);
+    }
+    sample(true);
+    peak = processes_.empty() ? std::nullopt : std::optional(current);
+  }
+
+  void note_final_peak(Bytes largest) {
+    if (largest > highest_mark_) peak = std::max(peak.value_or(0), beside_highest_ + largest);
+  }
+
+  std::optional<Bytes> peak;
+  Bytes current = 0;
+  double status_seconds = 0;
+
+ private:
+  // Returns whether the set of processes changed.
+  bool read_statuses() {
+    std::vector<DescendantFinder::Member> members = finder_.find();
+    if (with_root_) members.push_back({root_, 0});
+    std::map<pid_t, Process> found;
+    bool changed = false;
+    for (const auto& [id, parent] : members) {
+      const auto status = read_status(id);
+      if (!status) continue;
+      const auto known = processes_.find(id);
+      const bool is_new = known == processes_.end();
+      if (is_new && borrows_memory(*status, parent)) continue;
+      Process process = is_new ? Process{.anonymous_at_share = status->anonymous} : known->second;
+      process.spike =
+          status->high_water != process.now.high_water ? status->high_water - status->resident : 0;
+      process.now = *status;
+      found.emplace(id, process);
+      changed = changed || is_new;
+    }
+    changed = changed || found.size() != processes_.size();
+    processes_ = std::move(found);
+    return changed;
+  }
+
+  // Between vfork and exec a child has no memory of its own, and shows its parent's figures.
+  // A forked child differs, since it does not inherit the resident pages of files.
+  static bool borrows_memory(const Status& child, pid_t parent) {
+    const auto status = parent != 0 ? read_status(parent) : std::nullopt;
+    return status && status->address_space == child.address_space &&
+           status->from_files == child.from_files;
+  }
+
+  void read_shares() {
+    const double started = now_seconds();
+    for (auto& [id, process] : processes_) {
+      const auto share = find_field(read_kernel_file(process_file(id, "smaps_rollup")), "Pss");
+      process.share = share ? *share * kibibyte : process.now.resident;
+    }
+    // A process that ended during the walk has left its share to those that were read after it.
+    for (auto& [id, process] : processes_) {
+      const Status after = read_status(id).value_or(Status{});
+      process.now.resident = after.resident;
+      process.now.anonymous = process.anonymous_at_share = after.anonymous;
+      process.spike = std::min(process.spike, std::max<Bytes>(0, process.now.high_water - after.resident));
+    }
+    shared_at_walk_ = resident_sum() - total();
+    shares_stale_ = false;
+    walked_at_ = now_seconds();
+    walk_seconds_ = walked_at_ - started;
+  }
+
+  [[nodiscard]] Bytes resident_sum() const {
+    Bytes sum = 0;
+    for (const auto& [id, process] : processes_) sum += process.now.resident;
+    return sum;
+  }
+
+  // Shares leave out libraries that strangers map too, so the largest process is a floor.
+  [[nodiscard]] Bytes total() const {
+    Bytes sum = 0;
+    Bytes largest = 0;
+    for (const auto& [id, process] : processes_) {
+      sum += process.counted();
+      largest = std::max(largest, process.now.resident);
+    }
+    return std::max(sum, largest);
+  }
+
+  void record_peak() {
+    current = total();
+    if (processes_.empty()) return;
+    Bytes spikes = 0;
+    for (const auto& [id, process] : processes_) {
+      spikes += process.spike;
+      if (process.now.high_water <= highest_mark_) continue;
+      highest_mark_ = process.now.high_water;
+      beside_highest_ = current - process.now.resident;
+    }
+    peak = std::max(peak.value_or(0), current + spikes);
+  }
+
+  pid_t root_;
+  bool with_root_;
+  DescendantFinder finder_;
+  std::map<pid_t, Process> processes_;
+  /// The highest mark of any one process, and what the others held at the time.
+  Bytes highest_mark_ = 0;
+  Bytes beside_highest_ = 0;
+  Bytes shared_at_walk_ = 0;
+  bool shares_stale_ = false;
+  double walked_at_ = 0;
+  double walk_seconds_ = 0;
+};
+
+TreeMemory TreeMemory::of_descendants(ProcessId ancestor) {
+  return TreeMemory(std::make_unique<State>(ancestor, false));
+}
+
+TreeMemory TreeMemory::of_this_process() {
+  return TreeMemory(std::make_unique<State>(getpid(), true));
+}
+
+TreeMemory::TreeMemory(std::unique_ptr<State> state) : state_(std::move(state)) {}
+TreeMemory::TreeMemory(TreeMemory&& other) noexcept = default;
+TreeMemory& TreeMemory::operator=(TreeMemory&& other) noexcept = default;
+TreeMemory::~TreeMemory() = default;
+
+void TreeMemory::sample() { state_->sample(false); }
+void TreeMemory::reset_peak() { state_->reset_peak(); }
+void TreeMemory::note_final_peak(Bytes largest_process_bytes) {
+  state_->note_final_peak(largest_process_bytes);
+}
+std::optional<Bytes> TreeMemory::peak_bytes() const { return state_->peak; }
+Bytes TreeMemory::current_bytes() const { return state_->current; }
+
+double TreeMemory::seconds_to_next_sample(std::optional<Bytes> limit) const {
+  // About as fast as many threads can fault in huge pages.
+  constexpr double fastest_growth = 20.0 * gibibyte;
+  constexpr double shortest = 0.002;
+  constexpr double longest = 0.01;
+  const double reach =
+      limit ? static_cast<double>(*limit - state_->current) / fastest_growth : longest;
+  return std::clamp(std::max(reach, 10 * state_->status_seconds), shortest,
+                    std::max(longest, std::min(3 * state_->status_seconds, 0.1)));
+}
+
+}  // namespace batchfit

@@ -1,0 +1,66 @@
+#include "report/progress.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "core/quantities.hpp"
+#include "platform/system.hpp"
+
+namespace batchfit {
+namespace {
+
+constexpr std::string_view clear_line = "\r\x1b[K";
+
+}  // namespace
+
+Progress::Progress(std::FILE* stream, const Style& style)
+    : stream_(stream), style_(style), started_(now_seconds()) {}
+
+void Progress::begin(const TrialRequest& request) {
+  activity_ = fmt::format("trial {}: {} batch {}", ++trials_,
+                          request.timing_only ? "timing" : "trying", request.batch_size);
+  draw();
+}
+
+void Progress::end(const Trial& trial) {
+  const bool passed = trial.outcome == Outcome::ok;
+  std::string line = fmt::format("batch {}: {}", trial.batch_size, to_string(trial.outcome));
+  if (passed && trial.items_per_second) {
+    line += ", " + format_rate(*trial.items_per_second) + " items/s";
+  }
+  last_trial_ = line;
+  if (passed && trial.peak_bytes) line += ", peak " + format_bytes(*trial.peak_bytes);
+  if (!trial.message.empty()) line += " (" + trial.message + ")";
+  // On a terminal only failures stay, since the table will show the rest.
+  if (!style_.live) {
+    write_text(stream_, line + "\n");
+  } else if (!passed) {
+    write_text(stream_, std::string(clear_line) + style_.paint(Style::Ink::faint, line) + "\n");
+  }
+}
+
+void Progress::beat(Bytes held_bytes) {
+  constexpr double redraw_seconds = 0.1;
+  held_bytes_ = held_bytes;
+  if (now_seconds() - drawn_at_ >= redraw_seconds) draw();
+}
+
+void Progress::finish() {
+  if (std::exchange(finished_, true)) return;
+  write_text(stream_, style_.live ? clear_line : std::string_view(trials_ > 0 ? "\n" : ""));
+}
+
+void Progress::draw() {
+  if (!style_.live || finished_) return;
+  drawn_at_ = now_seconds();
+  std::string line = fmt::format("[{:.1f} s] {}", drawn_at_ - started_, activity_);
+  if (held_bytes_ > 0) line += ", " + format_bytes(held_bytes_);
+  if (!last_trial_.empty()) line += " | " + last_trial_;
+  // A line that wraps cannot be redrawn.
+  line.resize(std::min(line.size(), static_cast<std::size_t>(std::max(style_.columns - 1, 1))));
+  write_text(stream_, std::string(clear_line) + line);
+}
+
+}  // namespace batchfit

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdio>
+#include <string>
+
+#include "batchfit/result.hpp"
+#include "batchfit/search.hpp"
+#include "report/style.hpp"
+
+namespace batchfit {
+
+/// Shows a search as it runs: one redrawn line on a terminal, a line for each trial elsewhere.
+class Progress {
+ public:
+  Progress(std::FILE* stream, const Style& style);
+
+  void begin(const TrialRequest& request);
+  void end(const Trial& trial);
+  void beat(Bytes held_bytes);
+  /// Leaves the stream ready for the report.
+  void finish();
+
+ private:
+  void draw();
+
+  std::FILE* stream_;
+  Style style_;
+  double started_;
+  double drawn_at_ = 0;
+  int trials_ = 0;
+  Bytes held_bytes_ = 0;
+  std::string activity_ = "starting";
+  std::string last_trial_;
+  bool finished_ = false;
+};
+
+}  // namespace batchfit

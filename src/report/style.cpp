@@ -1,0 +1,50 @@
+#include "report/style.hpp"
+
+#include <algorithm>
+
+#include "core/text.hpp"
+#include "platform/system.hpp"
+
+namespace batchfit {
+
+Style Style::of(std::FILE* stream) {
+  const auto columns = terminal_columns(stream);
+  const bool live = columns && environment_variable("TERM") != "dumb";
+  return {.live = live,
+          .colour = live && !environment_variable("NO_COLOR"),
+          .unicode = live && locale_is_utf8(),
+          .columns = columns.value_or(0)};
+}
+
+std::string Style::paint(Ink ink, std::string_view text) const {
+  if (!colour) return std::string(text);
+  return "\x1b[" + std::to_string(static_cast<int>(ink)) + "m" + std::string(text) + "\x1b[0m";
+}
+
+std::string Style::wrap(std::string_view text, std::string_view indent) const {
+  if (columns == 0) return std::string(text);
+  constexpr int readable_width = 100;
+  const auto width = static_cast<std::size_t>(std::min(columns, readable_width));
+  std::string wrapped;
+  std::size_t used = 0;
+  for (const auto word : split(text, " ")) {
+    const std::size_t length = strip_escapes(word).size();
+    if (used > 0 && used + 1 + length > width) {
+      wrapped.append("\n").append(indent);
+      used = indent.size();
+    } else if (used > 0) {
+      wrapped += ' ';
+      ++used;
+    }
+    wrapped.append(word);
+    used += length;
+  }
+  return wrapped;
+}
+
+bool write_text(std::FILE* stream, std::string_view text) {
+  return std::fwrite(text.data(), 1, text.size(), stream) == text.size() &&
+         std::fflush(stream) == 0;
+}
+
+}  // namespace batchfit

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdio>
+#include <string>
+#include <string_view>
+
+namespace batchfit {
+
+/// What the stream being written to can show.
+struct Style {
+  enum class Ink { bold = 1, faint = 2, red = 31, green = 32, yellow = 33, cyan = 36 };
+
+  /// A terminal on which a line can be redrawn.
+  bool live = false;
+  bool colour = false;
+  bool unicode = false;
+  /// Zero for a pipe or a file, where lines are not wrapped.
+  int columns = 0;
+
+  static Style of(std::FILE* stream);
+
+  [[nodiscard]] std::string paint(Ink ink, std::string_view text) const;
+  /// Breaks a paragraph at spaces, with `indent` before each line but the first.
+  [[nodiscard]] std::string wrap(std::string_view text, std::string_view indent = "") const;
+};
+
+/// Writes at once. Returns whether it could.
+bool write_text(std::FILE* stream, std::string_view text);
+
+}  // namespace batchfit

@@ -1,0 +1,140 @@
+#include "report/terminal_report.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <map>
+
+#include <fmt/format.h>
+
+#include "core/quantities.hpp"
+#include "core/statistics.hpp"
+#include "core/text.hpp"
+
+namespace batchfit {
+namespace {
+
+using Ink = Style::Ink;
+
+// All the trials of one size.
+struct Row {
+  Outcome outcome = Outcome::ok;
+  int steps = 0;
+  std::optional<double> seconds;
+  std::optional<double> rate;
+  std::optional<Bytes> peak_bytes;
+};
+
+std::map<BatchSize, Row> summarize(const Result& result) {
+  std::map<BatchSize, Row> rows;
+  std::map<BatchSize, std::vector<double>> seconds;
+  std::map<BatchSize, std::vector<double>> rates;
+  for (const Trial& trial : result.trials) {
+    Row& row = rows[trial.batch_size];
+    row.outcome = trial.outcome;
+    row.steps += trial.steps;
+    row.peak_bytes = std::max(row.peak_bytes, trial.peak_bytes);
+    if (trial.seconds) seconds[trial.batch_size].push_back(*trial.seconds);
+    if (trial.items_per_second) rates[trial.batch_size].push_back(*trial.items_per_second);
+  }
+  for (const auto& [size, values] : seconds) rows[size].seconds = median(values);
+  for (const auto& [size, values] : rates) rows[size].rate = median(values);
+  // The answer's row shows the same figure as the recommendation.
+  if (result.items_per_second) rows[result.batch_size].rate = result.items_per_second;
+  return rows;
+}
+
+std::string bar(double share, int width, const Style& style) {
+  constexpr std::array<std::string_view, 8> eighths{"", "▏", "▎", "▍", "▌", "▋", "▊", "▉"};
+  const int parts = style.unicode ? 8 : 1;
+  const int length = std::max(1, static_cast<int>(std::lround(share * width * parts)));
+  std::string text;
+  for (int cell = 0; cell < length / parts; ++cell) text += style.unicode ? "█" : "#";
+  text += eighths.at(static_cast<std::size_t>(length % parts));
+  return text.append(static_cast<std::size_t>(width - (length + parts - 1) / parts), ' ');
+}
+
+std::string roles(BatchSize size, const Result& result) {
+  std::string text;
+  const auto add = [&](bool applies, std::string_view role) {
+    if (applies) text.append(text.empty() ? "" : ", ").append(role);
+  };
+  add(size == result.batch_size && result.limited_by, "answer");
+  add(size == result.fastest_batch_size, "fastest");
+  add(size == result.max_batch_size, "largest");
+  return text;
+}
+
+std::string render_row(BatchSize size, const Row& row, double best_rate, const Result& result,
+                       const Style& style) {
+  const std::string figures = fmt::format(
+      "{:>7} {:>10} {:>9} {:>9} {:>5}  ", size, row.rate ? format_rate(*row.rate) : "-",
+      row.seconds ? format_seconds(*row.seconds) : "-",
+      row.peak_bytes ? format_bytes(*row.peak_bytes) : "-", row.steps);
+  if (row.outcome != Outcome::ok) return figures + style.paint(Ink::red, to_string(row.outcome));
+  const int width = style.columns == 0 ? 20 : std::clamp(style.columns - 64, 8, 30);
+  const std::string role = roles(size, result);
+  std::string chart = row.rate && best_rate > 0 ? bar(*row.rate / best_rate, width, style) : "";
+  chart = role.empty() ? std::string(trim(chart)) : chart + " " + role;
+  return figures + style.paint(size == result.batch_size ? Ink::green : Ink::cyan, chart);
+}
+
+std::string render_figures(const Result& result) {
+  std::string text;
+  if (result.items_per_second) text += format_rate(*result.items_per_second) + " items/s";
+  if (const auto& interval = result.confidence_interval) {
+    text += fmt::format(" (95%: {} to {})", format_rate(interval->first),
+                        format_rate(interval->second));
+  }
+  if (result.latency_seconds) {
+    text += (text.empty() ? "" : ", ") + format_seconds(*result.latency_seconds) + " a step";
+  }
+  if (result.peak_bytes) text += ", " + format_bytes(*result.peak_bytes) + " at peak";
+  return text + ".";
+}
+
+}  // namespace
+
+std::string render_trials(const Result& result, const Style& style) {
+  std::string text;
+  for (const auto& [name, value] : result.workload) {
+    const std::string label = style.paint(Ink::faint, replace_all(printable(name), "_", " ") + ":");
+    text += (name == "log_file" ? label + " " + printable(value)
+                                : style.wrap(label + " " + printable(value), "  ")) + "\n";
+  }
+  const std::map<BatchSize, Row> rows = summarize(result);
+  if (rows.empty()) return text;
+
+  double best_rate = 0;
+  for (const auto& [size, row] : rows) {
+    if (row.outcome == Outcome::ok) best_rate = std::max(best_rate, row.rate.value_or(0));
+  }
+  if (!text.empty()) text += "\n";
+  text += style.paint(Ink::bold, fmt::format("{:>7} {:>10} {:>9} {:>9} {:>5}  throughput", "batch",
+                                             "items/s", "step", "peak", "steps"));
+  for (const auto& [size, row] : rows) text += "\n" + render_row(size, row, best_rate, result, style);
+  return text + "\n\n";
+}
+
+std::string render_warnings(const Result& result, const Style& style) {
+  std::string text;
+  for (const std::string& warning : result.warnings) {
+    text += style.wrap(style.paint(Ink::yellow, "Warning:") + " " + printable(warning), "  ") + "\n";
+  }
+  return text.empty() ? text : text + "\n";
+}
+
+std::string render_recommendation(const Result& result, const Style& style) {
+  const std::string headline =
+      fmt::format("{} batch size {}:", result.interrupted ? "Best so far is" : "Use",
+                  result.batch_size);
+  return style.wrap(style.paint(Ink::bold, headline) + " " + render_figures(result)) + "\n" +
+         style.wrap(result.reason) + "\n";
+}
+
+std::string render_report(const Result& result, const Style& style) {
+  return render_trials(result, style) + render_warnings(result, style) +
+         (result.batch_size > 0 ? render_recommendation(result, style) : "");
+}
+
+}  // namespace batchfit

@@ -1,0 +1,179 @@
+#include "search/explanation.hpp"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "core/quantities.hpp"
+#include "search/judge.hpp"
+
+namespace batchfit {
+namespace {
+
+std::string describe_memory_limit(const SearchContext& context, const Result& result) {
+  const BatchSize largest = result.max_batch_size;
+  const auto peak = context.log.peak_bytes(largest);
+  const Record* failed = context.log.limit_above(largest);
+  std::string text = fmt::format("{} is the largest size found under the memory limit", largest);
+  if (peak && result.memory_limit_bytes) {
+    text += fmt::format(", at {} of {}", format_bytes(*peak),
+                        format_bytes(*result.memory_limit_bytes));
+  }
+  return text + (failed != nullptr ? fmt::format("; {} went over it.", failed->size) : ".");
+}
+
+std::string describe_limit(const SearchContext& context, const Result& result) {
+  const BatchSize largest = result.max_batch_size;
+  if (!result.limited_by) {
+    return fmt::format("The search did not finish; {} is the largest size that passed.", largest);
+  }
+  const Record* failed = context.log.limit_above(largest);
+  const auto because = [&](std::string_view what) {
+    return fmt::format("{} is the largest size that passed: {} {}.", largest,
+                       failed != nullptr ? failed->size : largest + 1, what);
+  };
+  switch (*result.limited_by) {
+    case Limit::memory_limit: return describe_memory_limit(context, result);
+    case Limit::out_of_memory: return because("ran out of memory");
+    case Limit::size_limit: return because("is too large for an operation, whatever the memory");
+    case Limit::timeout: return because("timed out");
+    case Limit::latency: return because("is over the latency limit");
+    case Limit::slowdown:
+      return because("fits but crawls, as when a GPU driver spills to host memory");
+    case Limit::dataset: return fmt::format("The dataset allows no batch above {}.", largest);
+    case Limit::high:
+      return fmt::format("No limit found: {}, the highest size allowed, passed.", largest);
+    case Limit::time_budget:
+      return fmt::format("The time budget ended the search at {}; larger sizes may fit.", largest);
+    case Limit::plateau: break;
+  }
+  return fmt::format("Throughput had stopped rising, so sizes above {} were not tried.", largest);
+}
+
+std::string describe_choice(const SearchContext& context, const Result& result) {
+  if (!result.fastest_batch_size) return "";
+  if (*result.fastest_batch_size == result.batch_size) {
+    return fmt::format("{} is the fastest of the safe sizes. ", result.batch_size);
+  }
+  return fmt::format("{} is the smallest size within {} of the fastest, {}, allowing for noise. ",
+                     result.batch_size, format_percent(context.options.tolerance),
+                     *result.fastest_batch_size);
+}
+
+void warn_of_inferred_limit(const TrialLog& log, const Result& result,
+                            std::vector<std::string>& warnings) {
+  const Record* failed = log.limit_above(result.max_batch_size);
+  if (failed == nullptr || !failed->report.doubtful) return;
+  warnings.push_back(fmt::format(
+      "The limit is inferred: batch size {} failed with an error that has other causes too, and "
+      "smaller sizes then passed. The error: {}",
+      failed->size, failed->report.message));
+}
+
+void warn_of_disorder(const TrialLog& log, const Result& result,
+                      std::vector<std::string>& warnings) {
+  const auto answer_peak = log.peak_bytes(result.batch_size);
+  const BatchSize smallest = log.passing_sizes().front();
+  for (const Record& record : log.records()) {
+    if (record.size <= smallest || record.size >= result.max_batch_size) continue;
+    if (!record.passed() && log.latest(record.size) == &record) {
+      warnings.push_back(fmt::format(
+          "Batch size {} failed ({}) although {} passed, so a size is not safe just because it "
+          "is smaller.",
+          record.size, to_string(record.outcome()), result.max_batch_size));
+      return;
+    }
+    const auto peak = log.peak_bytes(record.size);
+    constexpr double beyond_noise = 1.05;
+    if (record.size < result.batch_size && peak && answer_peak &&
+        static_cast<double>(*peak) > beyond_noise * static_cast<double>(*answer_peak)) {
+      warnings.push_back(fmt::format(
+          "Batch size {} needed more memory ({}) than {} ({}). Allocators grow in steps, so a "
+          "smaller batch, such as the last of a dataset, can need more than the answer.",
+          record.size, format_bytes(*peak), result.batch_size, format_bytes(*answer_peak)));
+      return;
+    }
+  }
+}
+
+void warn_of_reserve(const TrialLog& log, const Result& result,
+                     std::vector<std::string>& warnings) {
+  if (result.limited_by != Limit::memory_limit) return;
+  const auto& reading = log.at(result.max_batch_size).front()->memory();
+  constexpr Bytes notable_fraction = 25;
+  if (!reading || reading->reserve_bytes <= reading->peak_bytes / notable_fraction) return;
+  warnings.push_back(fmt::format(
+      "{} was kept in reserve: the allocator holds on to freed memory here, so a long run peaks "
+      "higher than a short trial. MALLOC_MMAP_THRESHOLD_=131072, for the real run too, avoids that.",
+      format_bytes(reading->reserve_bytes)));
+}
+
+void warn_of_missing_figures(const SearchContext& context, const Result& result,
+                             std::vector<std::string>& warnings) {
+  const Options& options = context.options;
+  const auto steps = std::ssize(context.log.steps(result.batch_size));
+  if (options.max_latency && steps < latency_verification_steps(options)) {
+    warnings.push_back(fmt::format(
+        "The latency rests on {} steps; percentile {:g} needs {}. Allow the search more time.",
+        steps, options.latency_percentile, latency_verification_steps(options)));
+  }
+  if (context.goal != Goal::tune) return;
+  constexpr double unsteady_width = 1.25;
+  if (!result.items_per_second) {
+    warnings.emplace_back("No step took measurable time, so the answer is the largest safe size.");
+  } else if (result.confidence_interval &&
+             result.confidence_interval->second > unsteady_width * result.confidence_interval->first) {
+    warnings.emplace_back(
+        "Timings were unsteady, so nearby sizes may be as fast. Is the machine busy with other "
+        "work?");
+  }
+}
+
+}  // namespace
+
+std::string explain(const SearchContext& context, const Result& result) {
+  std::string text = describe_choice(context, result) + describe_limit(context, result);
+  if (result.headroom > 0) {
+    const std::string headroom = format_percent(result.headroom);
+    text += context.goal == Goal::max
+                ? fmt::format(" Taking off {} headroom leaves {}, which was run too.", headroom,
+                              result.batch_size)
+                : fmt::format(" Sizes within {} of that are left as headroom.", headroom);
+  }
+  return text;
+}
+
+std::vector<std::string> find_warnings(const SearchContext& context, const Result& result) {
+  std::vector<std::string> warnings;
+  warn_of_inferred_limit(context.log, result, warnings);
+  warn_of_disorder(context.log, result, warnings);
+  warn_of_reserve(context.log, result, warnings);
+  warn_of_missing_figures(context, result, warnings);
+  return warnings;
+}
+
+std::string explain_nothing_fits(const SearchContext& context) {
+  const auto& records = context.log.records();
+  const Record* limit = context.log.limit_above(0);
+  if (records.empty()) {
+    return "The time budget ran out before any batch size was verified. Allow more time.";
+  }
+  const Record& failed = limit != nullptr ? *limit : records.back();
+  const char* advice = "Free some memory, or make the model or its inputs smaller.";
+  switch (failed.outcome()) {
+    case Outcome::memory_limit:
+      advice = "Raise the memory limit, or make the model or its inputs smaller.";
+      break;
+    case Outcome::timeout: advice = "Allow a step more time."; break;
+    case Outcome::latency: advice = "Allow a higher latency."; break;
+    case Outcome::too_small: advice = "Allow larger sizes."; break;
+    case Outcome::size_limit: advice = "Make the inputs smaller."; break;
+    default: break;
+  }
+  const bool smaller_exist = context.grid.first() > 1 && failed.outcome() != Outcome::too_small;
+  return fmt::format("Nothing fits: batch size {} failed with {} ({}). {}{}", failed.size,
+                     to_string(failed.outcome()), failed.report.message, advice,
+                     smaller_exist ? " Or allow smaller sizes." : "");
+}
+
+}  // namespace batchfit

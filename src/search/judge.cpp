@@ -1,0 +1,90 @@
+#include "search/judge.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include <fmt/format.h>
+
+#include "core/quantities.hpp"
+#include "core/statistics.hpp"
+
+namespace batchfit {
+namespace {
+
+void fail(TrialReport& report, Outcome outcome, std::string message) {
+  report.outcome = outcome;
+  report.message = std::move(message);
+}
+
+void check_memory(const std::optional<MemoryReading>& reading, TrialReport& report) {
+  // A size that is too small and already over the limit leaves nothing larger to try.
+  const bool open = report.outcome == Outcome::ok || report.outcome == Outcome::too_small;
+  if (!open || !reading || !reading->over_limit()) return;
+  const Bytes limit = reading->limit_bytes.value_or(0);
+  const std::string reserve =
+      reading->peak_bytes > limit
+          ? ""
+          : fmt::format(" plus a reserve of {}", format_bytes(reading->reserve_bytes));
+  report.doubtful = false;
+  fail(report, Outcome::memory_limit,
+       fmt::format("reached {}{}, over the {}limit of {}", format_bytes(reading->peak_bytes),
+                   reserve, report.device && &reading == &report.host ? "host's " : "",
+                   format_bytes(limit)));
+}
+
+void check_steps(const Options& options, const std::vector<StepTime>& steps, TrialReport& report) {
+  for (const StepTime& step : steps) {
+    if (report.outcome != Outcome::ok) return;
+    if (!(step.items > 0)) {
+      fail(report, Outcome::error,
+           "The step processed no items, so it shows nothing about the batch size. Is its data "
+           "used up?");
+    } else if (options.timeout && step.seconds > *options.timeout) {
+      fail(report, Outcome::timeout,
+           fmt::format("took {}, over the timeout of {}", format_seconds(step.seconds),
+                       format_seconds(*options.timeout)));
+    }
+  }
+}
+
+void check_latency(const SearchContext& context, BatchSize size, TrialReport& report) {
+  const Options& options = context.options;
+  if (report.outcome != Outcome::ok || !options.max_latency) return;
+  std::vector<StepTime> steps = context.log.steps(size);
+  steps.insert(steps.end(), report.steps.begin(), report.steps.end());
+  if (std::ssize(steps) < latency_probe_steps) return;
+  const double percent = std::ssize(steps) >= latency_verification_steps(options)
+                             ? options.latency_percentile
+                             : std::min(options.latency_percentile, 50.0);
+  const double seconds = percentile(seconds_of(steps), percent);
+  if (seconds <= *options.max_latency) return;
+  fail(report, Outcome::latency,
+       fmt::format("took {} at percentile {:g}, over the allowed {}", format_seconds(seconds),
+                   percent, format_seconds(*options.max_latency)));
+}
+
+}  // namespace
+
+void judge(const SearchContext& context, BatchSize size, TrialReport& report) {
+  if (report.device && !report.device->limit_bytes) {
+    report.device->limit_bytes = context.options.memory_limit.bytes();
+  }
+  check_memory(report.device, report);
+  check_memory(report.host, report);
+  check_steps(context.options, report.warmup, report);
+  check_steps(context.options, report.steps, report);
+  check_latency(context, size, report);
+  if (report.outcome == Outcome::ok && report.steps.empty()) {
+    fail(report, Outcome::error, "The trial was reported as passed without a single timed step.");
+  }
+}
+
+int latency_verification_steps(const Options& options) {
+  constexpr double fewest = 5;
+  constexpr double most = 1000;
+  // No number of steps pins down the maximum; a hundred make a fair attempt.
+  const double beyond = options.latency_percentile < 100 ? 100 - options.latency_percentile : 1;
+  return static_cast<int>(std::clamp(std::ceil(100 / beyond - 1e-6), fewest, most));
+}
+
+}  // namespace batchfit

@@ -1,0 +1,275 @@
+#include "search/limit_search.hpp"
+
+#include <algorithm>
+#include <functional>
+
+#include <fmt/format.h>
+
+#include "search/judge.hpp"
+#include "search/ladder.hpp"
+#include "search/slowdown.hpp"
+
+namespace batchfit {
+namespace {
+
+constexpr double automatic_headroom = 0.1;
+// After this many, each further failure probably leaks, so the search only moves down.
+constexpr int most_relapses = 2;
+constexpr int most_recoveries = 2;
+// A last batch of one makes an odd large size "too small". Many such sizes are a plain bug.
+constexpr int most_gaps = 8;
+
+Limit as_limit(Outcome outcome) {
+  switch (outcome) {
+    case Outcome::memory_limit: return Limit::memory_limit;
+    case Outcome::size_limit: return Limit::size_limit;
+    case Outcome::timeout: return Limit::timeout;
+    case Outcome::slowdown: return Limit::slowdown;
+    case Outcome::latency: return Limit::latency;
+    default: return Limit::out_of_memory;
+  }
+}
+
+}  // namespace
+
+void LimitSearch::observe(const Record& record) {
+  const auto trials = context_.log.at(record.size);
+  const Record* before = trials.size() > 1 ? trials[trials.size() - 2] : nullptr;
+  if (record.passed()) relapsing_ = false;
+  if (before == nullptr || before->passed() == record.passed()) return;
+
+  if (record.outcome() == Outcome::latency) {
+    latency_has_tail_ = true;
+  } else if (record.passed()) {
+    if (recoveries_++ > 0) return;
+    warnings_.push_back(fmt::format(
+        "Batch size {} failed and later passed: free memory changed during the search. Is the "
+        "device shared? If so, leave more headroom.",
+        record.size));
+  } else if (record.hit_limit() && !relapsing_) {
+    relapsing_ = true;
+    if (relapses_++ > 0) return;
+    warnings_.push_back(fmt::format(
+        "Batch size {} passed and later failed ({}): earlier trials may leak memory, or another "
+        "process took some. The answer was run again after that; a fresh process may fit more.",
+        record.size, to_string(record.outcome())));
+  }
+}
+
+std::optional<TrialRequest> LimitSearch::next() {
+  if (fatal_trial() != nullptr) return std::nullopt;
+  if (auto request = check_slowdown(context_)) return request;
+
+  limited_by_.reset();
+  const std::vector<BatchSize> passing = context_.log.passing_sizes();
+  if (passing.empty()) {
+    const auto size = find_first_pass();
+    return size ? std::optional(probe(*size)) : std::nullopt;
+  }
+
+  const BatchSize best = passing.back();
+  const bool in_doubt = has_crashed_since(best, relapses_ == 1 ? context_.grid.last() : best);
+  if (in_doubt || (relapsing_ && relapses_ == 1)) return probe(best);
+
+  const Record* ceiling = context_.log.limit_above(best);
+  if (const auto size = ceiling != nullptr ? narrow(best, *ceiling) : climb(best)) {
+    return probe(*size);
+  }
+  return verify(safe_size());
+}
+
+std::optional<TrialRequest> LimitSearch::verify(BatchSize size) const {
+  const TrialLog& log = context_.log;
+  if (!log.is_passing(size) || has_crashed_since(size, context_.grid.last())) return probe(size);
+  if (!context_.options.max_latency) return std::nullopt;
+  const auto missing = latency_verification_steps(context_.options) - std::ssize(log.steps(size));
+  if (missing <= 0) return std::nullopt;
+  return context_.timing(size, static_cast<int>(missing));
+}
+
+TrialRequest LimitSearch::probe(BatchSize size) const {
+  if (!context_.options.max_latency) return context_.probe(size);
+  return context_.probe(
+      size, latency_has_tail_ ? latency_verification_steps(context_.options) : latency_probe_steps);
+}
+
+// Steps over sizes that are too small.
+std::optional<BatchSize> LimitSearch::find_first_pass() const {
+  const SizeGrid& grid = context_.grid;
+  const Record* ceiling = context_.log.limit_above(0);
+  BatchSize floor = 0;
+  for (const Record& record : context_.log.records()) {
+    if (record.outcome() == Outcome::too_small &&
+        (ceiling == nullptr || record.size < ceiling->size)) {
+      floor = std::max(floor, record.size);
+    }
+  }
+  if (ceiling != nullptr) return grid.between(floor, ceiling->size);
+  if (floor == grid.last()) return std::nullopt;
+  return floor == 0 ? grid.first() : grid.rung_above(floor);
+}
+
+std::optional<BatchSize> LimitSearch::climb(BatchSize best) {
+  const SizeGrid& grid = context_.grid;
+  const auto stop = [&](Limit limit) {
+    limited_by_ = limit;
+    return std::nullopt;
+  };
+  const Limit end_of_grid = grid.ends_at_dataset() ? Limit::dataset : Limit::high;
+  const auto next = grid.above(best);
+  if (!next) return stop(end_of_grid);
+
+  const std::vector<MemoryModel> models = memory_models();
+  auto expected_end = static_cast<double>(grid.last());
+  for (const MemoryModel& model : models) {
+    if (!model.is_worth_trying(*next)) return stop(Limit::memory_limit);
+    if (model.responds()) expected_end = std::min(expected_end, model.expected_limit());
+  }
+  if (has_reached_plateau(context_, expected_end)) return stop(Limit::plateau);
+
+  BatchSize size =
+      furthest_jump(context_, best, std::ranges::any_of(models, &MemoryModel::responds));
+  for (const MemoryModel& model : models) size = std::min(size, grid.at_most(model.next_size()));
+  if (const auto untried = untried_near(std::max(size, *next), best, grid.last() + 1)) {
+    return untried;
+  }
+  return stop(end_of_grid);
+}
+
+std::optional<BatchSize> LimitSearch::narrow(BatchSize best, const Record& ceiling) {
+  std::optional<BatchSize> size;
+  if (relapses_ < most_relapses) {
+    size = aim_below(best, ceiling);
+  } else if (relapsing_) {
+    constexpr double retreat = 0.8;
+    size = context_.grid.at_most(retreat * static_cast<double>(ceiling.size));
+  }
+  if (size && *size > best) {
+    if (const auto untried = untried_near(*size, best, ceiling.size)) return untried;
+  }
+  if (is_lone_failure(ceiling)) return ceiling.size;
+  limited_by_ = as_limit(ceiling.outcome());
+  return std::nullopt;
+}
+
+// Bisection finds the exact limit; the memory models only save trials and keep under the limit.
+std::optional<BatchSize> LimitSearch::aim_below(BatchSize best, const Record& ceiling) const {
+  const SizeGrid& grid = context_.grid;
+  const auto middle = grid.between(best, ceiling.size);
+  if (!middle) return std::nullopt;
+  const BatchSize next = grid.above(best).value_or(*middle);
+  const std::vector<MemoryModel> models = memory_models();
+
+  BatchSize aim = ceiling.size;
+  for (const MemoryModel& model : models) {
+    if (ceiling.outcome() == Outcome::memory_limit && !model.is_worth_trying(next)) {
+      return std::nullopt;
+    }
+    aim = std::min(aim, std::max(next, grid.at_most(model.next_size())));
+  }
+  if (ceiling.outcome() != Outcome::memory_limit) return middle;
+
+  // Interpolation crawls along a staircase, so after a few tries it alternates with bisection.
+  const auto& records = context_.log.records();
+  const auto first_miss = std::ranges::find(records, Outcome::memory_limit, &Record::outcome);
+  const auto tries = records.end() - first_miss;
+  constexpr int trusted_tries = 3;
+  return aim == ceiling.size || (tries > trusted_tries && tries % 2 == 0) ? *middle : aim;
+}
+
+// The untried size closest to `size`, strictly between the bounds, looking down first.
+std::optional<BatchSize> LimitSearch::untried_near(BatchSize size, BatchSize lower,
+                                                   BatchSize upper) const {
+  const SizeGrid& grid = context_.grid;
+  for (std::optional at = size; at && *at > lower; at = grid.below(*at)) {
+    if (*at < upper && context_.log.latest(*at) == nullptr) return at;
+  }
+  for (auto at = grid.above(size); at && *at < upper; at = grid.above(*at)) {
+    if (context_.log.latest(*at) == nullptr) return at;
+  }
+  return std::nullopt;
+}
+
+// When everything right up to a crash has passed since, the crash may have been a passing event.
+bool LimitSearch::is_lone_failure(const Record& ceiling) const {
+  constexpr std::size_t suspicious_passes = 3;
+  const auto& records = context_.log.records();
+  const auto since = records.begin() + static_cast<std::ptrdiff_t>(ceiling.index) + 1;
+  const auto first_visit = [&](const Record& record) {
+    return context_.log.at(record.size).front() == &record;
+  };
+  if (!ceiling.crashed() || !first_visit(ceiling) || relapses_ > 0 ||
+      recoveries_ >= most_recoveries || !std::all_of(since, records.end(), std::mem_fn(&Record::passed))) {
+    return false;
+  }
+  std::size_t advances = 0;
+  BatchSize highest = 0;
+  for (const Record& record : records) {
+    if (!record.passed() || record.size <= highest) continue;
+    highest = record.size;
+    if (record.index > ceiling.index) ++advances;
+  }
+  return advances >= suspicious_passes;
+}
+
+bool LimitSearch::has_crashed_since(BatchSize size, BatchSize at_or_below) const {
+  const auto& records = context_.log.records();
+  const auto since = static_cast<std::ptrdiff_t>(context_.log.latest(size)->index);
+  return std::any_of(records.begin() + since, records.end(), [&](const Record& record) {
+    return record.crashed() && record.size <= at_or_below;
+  });
+}
+
+std::vector<MemoryModel> LimitSearch::memory_models() const {
+  std::vector<MemoryModel> models;
+  for (const auto channel : {&TrialReport::device, &TrialReport::host}) {
+    if (auto model = MemoryModel::fit(context_.log, channel)) models.push_back(std::move(*model));
+  }
+  return models;
+}
+
+double LimitSearch::headroom() const {
+  switch (limited_by_.value_or(Limit::time_budget)) {
+    case Limit::out_of_memory:
+    case Limit::timeout:
+    case Limit::slowdown: return context_.options.headroom.value_or(automatic_headroom);
+    case Limit::memory_limit:
+    case Limit::size_limit:
+    case Limit::plateau: return context_.options.headroom.value_or(0);
+    default: return 0;
+  }
+}
+
+BatchSize LimitSearch::safe_size() const {
+  const TrialLog& log = context_.log;
+  const std::vector<BatchSize> passing = log.passing_sizes();
+  BatchSize size = context_.grid.at_most(static_cast<double>(passing.back()) * (1 - headroom()));
+  // Sizes can fail out of order. Move down past those that did, in growing strides.
+  for (BatchSize stride = 1; size > passing.front(); stride *= 2) {
+    if (log.latest(size) == nullptr || log.is_passing(size)) return size;
+    size = context_.grid.at_most(static_cast<double>(size - stride));
+  }
+  return passing.front();
+}
+
+const Record* LimitSearch::fatal_trial() const {
+  const auto& records = context_.log.records();
+  if (records.empty()) return nullptr;
+  const Record& last = records.back();
+  if (last.outcome() == Outcome::error) return &last;
+
+  const std::vector<BatchSize> passing = context_.log.passing_sizes();
+  if (!passing.empty()) {
+    const auto gaps = std::ranges::count_if(records, [&](const Record& record) {
+      return record.outcome() == Outcome::too_small && record.size > passing.front();
+    });
+    return gaps > most_gaps && last.outcome() == Outcome::too_small ? &last : nullptr;
+  }
+  if (!last.report.doubtful || find_first_pass()) return nullptr;
+  // Nothing passed after the doubtful errors began, so the first of them was no limit.
+  auto first = records.rbegin();
+  while (first + 1 != records.rend() && (first + 1)->report.doubtful) ++first;
+  return &*first;
+}
+
+}  // namespace batchfit

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "search/context.hpp"
+#include "search/memory_model.hpp"
+
+namespace batchfit {
+
+/// Finds the largest size that fits, takes headroom off it, and verifies what is left.
+///
+/// It reads its position from the log each time, so a size that fails after it once passed, in
+/// whatever trial, simply reopens the search.
+class LimitSearch {
+ public:
+  explicit LimitSearch(SearchContext& context) : context_(context) {}
+
+  /// Takes note of the trial that was just logged.
+  void observe(const Record& record);
+  [[nodiscard]] std::optional<TrialRequest> next();
+  /// The trial that `size` still needs before it can be the answer, if any.
+  [[nodiscard]] std::optional<TrialRequest> verify(BatchSize size) const;
+
+  /// Unset while larger sizes remain to be tried.
+  [[nodiscard]] std::optional<Limit> limited_by() const { return limited_by_; }
+  [[nodiscard]] double headroom() const;
+  /// The largest size after headroom. Needs a passing size.
+  [[nodiscard]] BatchSize safe_size() const;
+  /// The trial whose error ends the search, or null.
+  [[nodiscard]] const Record* fatal_trial() const;
+  [[nodiscard]] const std::vector<std::string>& warnings() const { return warnings_; }
+
+ private:
+  [[nodiscard]] std::optional<BatchSize> find_first_pass() const;
+  [[nodiscard]] std::optional<BatchSize> climb(BatchSize best);
+  [[nodiscard]] std::optional<BatchSize> narrow(BatchSize best, const Record& ceiling);
+  [[nodiscard]] std::optional<BatchSize> aim_below(BatchSize best, const Record& ceiling) const;
+  [[nodiscard]] std::optional<BatchSize> untried_near(BatchSize size, BatchSize lower,
+                                                      BatchSize upper) const;
+  [[nodiscard]] bool is_lone_failure(const Record& ceiling) const;
+  [[nodiscard]] bool has_crashed_since(BatchSize size, BatchSize at_or_below) const;
+  [[nodiscard]] std::vector<MemoryModel> memory_models() const;
+  [[nodiscard]] TrialRequest probe(BatchSize size) const;
+
+  SearchContext& context_;
+  std::optional<Limit> limited_by_;
+  std::vector<std::string> warnings_;
+  /// Times that sizes which had passed began to fail.
+  int relapses_ = 0;
+  bool relapsing_ = false;
+  /// Times that a size which had failed passed.
+  int recoveries_ = 0;
+  /// A size looked fast enough in a few steps, and was not at the percentile.
+  bool latency_has_tail_ = false;
+};
+
+}  // namespace batchfit

@@ -1,0 +1,162 @@
+#include "search/memory_model.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "core/quantities.hpp"
+
+namespace batchfit {
+namespace {
+
+constexpr double infinity = std::numeric_limits<double>::infinity();
+// A slope between closer sizes than this is mostly the allocator's rounding.
+constexpr double trend_spacing = 0.9;
+// Resident memory moves by this much for reasons of its own.
+constexpr double resident_noise = 2.0 * mebibyte;
+// An allocator's sawtooth can put a peak a quarter above the trend.
+constexpr double sawtooth = 1.25;
+
+std::optional<double> needed_bytes(const TrialLog& log, BatchSize size,
+                                   MemoryModel::Channel channel) {
+  std::optional<double> needed;
+  for (const Record* record : log.at(size)) {
+    const auto& reading = record->report.*channel;
+    if (reading && record->outcome() == log.latest(size)->outcome()) {
+      needed = std::max(needed.value_or(0), static_cast<double>(reading->needed_bytes()));
+    }
+  }
+  return needed;
+}
+
+}  // namespace
+
+std::optional<MemoryModel> MemoryModel::fit(const TrialLog& log, Channel channel) {
+  MemoryModel model;
+  for (const Record& record : log.records()) {
+    if (const auto& reading = record.report.*channel; reading && record.passed()) {
+      model.latest_ = *reading;
+    }
+  }
+  if (!model.latest_.limit_bytes) return std::nullopt;
+  model.limit_ = static_cast<double>(*model.latest_.limit_bytes);
+  model.sampled_ = channel == &TrialReport::host;
+
+  const std::vector<BatchSize> sizes = log.passing_sizes();
+  for (auto size = sizes.rbegin(); size != sizes.rend(); ++size) {
+    const auto bytes = needed_bytes(log, *size, channel);
+    if (!bytes) continue;
+    const Point point{static_cast<double>(*size), *bytes};
+    if (model.trend_.empty() ||
+        (model.trend_.size() < 3 && point.size <= trend_spacing * model.trend_.back().size)) {
+      model.trend_.push_back(point);
+    }
+    model.growth_ = model.top().bytes - point.bytes;
+    ++model.sizes_seen_;
+  }
+  if (model.trend_.empty()) return std::nullopt;
+
+  const Record* failed = log.limit_above(sizes.back());
+  if (failed != nullptr && failed->outcome() == Outcome::memory_limit && !model.latest_.enforced) {
+    const auto bytes = needed_bytes(log, failed->size, channel);
+    if (bytes && *bytes > model.limit_) model.over_ = {static_cast<double>(failed->size), *bytes};
+  }
+  return model;
+}
+
+bool MemoryModel::responds() const { return !sampled_ || growth_ > resident_noise; }
+
+double MemoryModel::slope(std::size_t segment) const {
+  if (segment + 1 >= trend_.size()) return 0;
+  const double rise = trend_[segment].bytes - trend_[segment + 1].bytes;
+  if (rise <= (sampled_ ? resident_noise / 4 : 0)) return 0;
+  return rise / (trend_[segment].size - trend_[segment + 1].size);
+}
+
+double MemoryModel::along_line(double bytes) const {
+  double per_item = slope(0);
+  if (over_) per_item = (over_->bytes - top().bytes) / (over_->size - top().size);
+  return per_item > 0 ? top().size + (bytes - top().bytes) / per_item : infinity;
+}
+
+// Along a parabola through the trend. Two points show no curvature, so the worst is assumed:
+// that all their growth goes with the square of the size.
+double MemoryModel::along_curve(double bytes) const {
+  if (slope(0) == 0) return infinity;
+  const double worst = slope(0) / (top().size + trend_[1].size);
+  const double bend =
+      trend_.size() < 3
+          ? worst
+          : std::clamp((slope(0) - slope(1)) / (top().size - trend_[2].size), 0.0, worst);
+  const double tangent = slope(0) + bend * (top().size - trend_[1].size);
+  const double room = std::max(0.0, bytes - top().bytes);
+  return top().size + 2 * room / (tangent + std::sqrt(tangent * tangent + 4 * bend * room));
+}
+
+// The part of the peak that is taken not to grow with the batch.
+double MemoryModel::fixed_bytes() const {
+  const double peak = top().bytes;
+  const double baseline = std::min(static_cast<double>(latest_.baseline_bytes), peak);
+  const double added = peak - baseline;
+  const double growing = slope(0) * top().size;
+
+  // Two like slopes show a line. One that explains under 1% of the peak is the tilt of a flat
+  // stretch, such as the inputs beside an optimizer step; one that explains 8% is the real thing.
+  double trust = 0;
+  if (slope(0) > 0 && slope(1) > slope(0) / 2) {
+    trust = std::clamp(std::log2(growing / added / 0.01) / 3, 0.0, 1.0);
+  }
+  // A peak that is flat for size after size must not make the search creep.
+  constexpr int patient_sizes = 6;
+  trust = std::max(trust, 1 - std::pow(0.8, std::max(0, sizes_seen_ - patient_sizes)));
+  return baseline + trust * std::max(0.0, added - growing);
+}
+
+// k times the batch needs at most k times the memory that can grow.
+double MemoryModel::proportional_bound(double bytes) const {
+  const double fixed = fixed_bytes();
+  if (top().bytes <= fixed) return infinity;
+  return top().size * (bytes - fixed) / (top().bytes - fixed);
+}
+
+double MemoryModel::jump_to(double bytes) const {
+  if (over_) return along_line(bytes);
+  if (latest_.enforced) {
+    // Too much costs only a stopped trial, so the trend is followed as soon as there is one.
+    return slope(0) > 0 ? along_curve(bytes) : std::max(proportional_bound(bytes), 2 * top().size);
+  }
+  // The bound is a worst case, so it may use the margin that a limit normally leaves.
+  constexpr double margin = 1.08;
+  double size = std::min(along_curve(bytes), proportional_bound(bytes * margin));
+  if (slope(0) == 0 || slope(1) > slope(0) / 2) return size;
+  // Just past a knee the slope is understated, and the margin would be spent for certain.
+  return std::min(size, std::max(proportional_bound(bytes), 0.0));
+}
+
+double MemoryModel::expected_limit() const { return along_line(limit_); }
+
+double MemoryModel::next_size() const {
+  const double size = jump_to(limit_);
+  if (!latest_.capacity_bytes) return size;
+  // Close to where the caller would be killed, the last stretch is taken in short steps.
+  constexpr double short_step = 1.1;
+  const double clear = jump_to(static_cast<double>(*latest_.capacity_bytes) / sawtooth);
+  return std::min(size, std::max(clear, top().size * short_step));
+}
+
+// How far the readings stray from a line.
+double MemoryModel::scatter() const {
+  if (trend_.size() < 3) return 0.02 * limit_;
+  const double stray = std::abs(slope(0) - slope(1)) *
+                       std::min(top().size - trend_[1].size, trend_[1].size - trend_[2].size);
+  return std::min(stray, 0.02 * limit_);
+}
+
+bool MemoryModel::is_worth_trying(BatchSize size) const {
+  const double reach = std::min(along_line(limit_ + (sampled_ ? 0 : scatter())),
+                                over_ ? over_->size - 1 : infinity);
+  const double resolution = sampled_ ? 0.02 : 0.002;
+  return reach * (1 + 1e-9) >= std::max(static_cast<double>(size), top().size * (1 + resolution));
+}
+
+}  // namespace batchfit

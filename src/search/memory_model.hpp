@@ -1,0 +1,59 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "search/trial_log.hpp"
+
+namespace batchfit {
+
+/// Predicts peak memory above the largest size that passed, from one of the trials' readings.
+///
+/// A peak is the maximum of sums that each grow with the batch, so a flat stretch can hide a steep
+/// line. The model therefore gives two sizes: where it expects the limit, and how far it is safe
+/// to jump on the present evidence.
+class MemoryModel {
+ public:
+  using Channel = std::optional<MemoryReading> TrialReport::*;
+
+  /// Nothing if the channel has no reading with a limit at a passing size.
+  static std::optional<MemoryModel> fit(const TrialLog& log, Channel channel);
+
+  /// Whether the readings follow the batch size. Resident memory does not when a GPU has the work.
+  [[nodiscard]] bool responds() const;
+  /// Where the trend meets the limit; infinite while the readings are flat.
+  [[nodiscard]] double expected_limit() const;
+  /// The size to try next: the expected limit, or less where the trend may be misleading.
+  [[nodiscard]] double next_size() const;
+  /// Whether `size` may fit, and would be a gain that the readings can resolve.
+  [[nodiscard]] bool is_worth_trying(BatchSize size) const;
+
+ private:
+  struct Point {
+    double size;
+    double bytes;
+  };
+
+  MemoryModel() = default;
+
+  [[nodiscard]] const Point& top() const { return trend_.front(); }
+  [[nodiscard]] double slope(std::size_t segment) const;
+  [[nodiscard]] double along_line(double bytes) const;
+  [[nodiscard]] double along_curve(double bytes) const;
+  [[nodiscard]] double proportional_bound(double bytes) const;
+  [[nodiscard]] double fixed_bytes() const;
+  [[nodiscard]] double scatter() const;
+  [[nodiscard]] double jump_to(double bytes) const;
+
+  /// Up to three well-spaced points, the largest size first.
+  std::vector<Point> trend_;
+  /// The smallest size that ran to its end over the limit.
+  std::optional<Point> over_;
+  MemoryReading latest_;
+  double limit_ = 0;
+  double growth_ = 0;
+  int sizes_seen_ = 0;
+  bool sampled_ = false;
+};
+
+}  // namespace batchfit

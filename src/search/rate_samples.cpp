@@ -1,0 +1,116 @@
+#include "search/rate_samples.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/statistics.hpp"
+
+namespace batchfit {
+namespace {
+
+// Assumed until repeats show the real noise. GPU steps commonly vary by about this much.
+constexpr double usual_noise = 0.02;
+constexpr double usual_noise_weight = 2;
+constexpr double least_noise = 1e-4;
+// How many repeats at one size it takes to weigh as much as all the other sizes.
+constexpr double pooled_weight = 6;
+
+// Steps of one trial share the machine's state, so many of them count as only a few samples.
+void append_samples(const Record& record, std::vector<RateSamples::Sample>& samples) {
+  constexpr std::ptrdiff_t most_per_trial = 2;
+  const auto& steps = record.report.steps;
+  const std::ptrdiff_t count = std::ssize(steps);
+  const std::ptrdiff_t parts =
+      record.report.wall_seconds ? std::min(count, most_per_trial) : count;
+  for (std::ptrdiff_t part = 0; part < parts; ++part) {
+    const auto rate = median_rate(
+        {steps.begin() + part * count / parts, steps.begin() + (part + 1) * count / parts});
+    if (rate && std::isnormal(*rate)) {
+      samples.push_back({std::log(*rate), record.started + record.duration / 2});
+    }
+  }
+}
+
+}  // namespace
+
+RateSamples::RateSamples(const TrialLog& log) {
+  for (const Record& record : log.records()) {
+    if (record.passed() && log.is_passing(record.size)) {
+      append_samples(record, by_size_[record.size]);
+    }
+  }
+  std::erase_if(by_size_, [](const auto& entry) { return entry.second.empty(); });
+  drop_outliers();
+  for (const auto& [size, samples] : by_size_) {
+    const Spread own = spread(size);
+    pooled_.squares += own.squares;
+    pooled_.degrees += own.degrees;
+  }
+}
+
+void RateSamples::drop_outliers() {
+  // The median difference between two samples is 0.95 standard deviations.
+  std::vector<double> differences(2, usual_noise);
+  for (const auto& [size, samples] : by_size_) {
+    for (std::size_t index = 1; index < samples.size(); ++index) {
+      differences.push_back(std::abs(samples[index].log_rate - samples[index - 1].log_rate));
+    }
+  }
+  const double reach = 5 * std::max(median(differences), usual_noise);
+  for (auto& [size, samples] : by_size_) {
+    std::vector<double> rates;
+    for (const Sample& sample : samples) rates.push_back(sample.log_rate);
+    // Disturbances only slow a step, so of two samples that disagree the faster is kept.
+    const double centre = percentile(rates, 51);
+    std::erase_if(samples,
+                  [&](const Sample& sample) { return std::abs(sample.log_rate - centre) > reach; });
+  }
+}
+
+double RateSamples::mean(BatchSize size) const {
+  const auto& samples = by_size_.at(size);
+  double sum = 0;
+  for (const Sample& sample : samples) sum += sample.log_rate;
+  return sum / static_cast<double>(samples.size());
+}
+
+RateSamples::Spread RateSamples::spread(BatchSize size) const {
+  if (!has(size)) return {};
+  const double centre = mean(size);
+  Spread spread{.degrees = -1};
+  for (const Sample& sample : by_size_.at(size)) {
+    spread.squares += std::pow(sample.log_rate - centre, 2);
+    spread.degrees += 1;
+  }
+  return spread;
+}
+
+RateSamples::Spread RateSamples::blended(BatchSize size, double pooled_variance,
+                                         double weight) const {
+  const Spread own = spread(size);
+  return {own.squares + weight * pooled_variance, own.degrees + weight};
+}
+
+double RateSamples::variance(BatchSize size) const {
+  constexpr double least = least_noise * least_noise;
+  // Repeats that agree to the last digit come from a recording, not from luck.
+  if (pooled_.degrees >= 2 && pooled_.squares < least * least) return least;
+  const double pooled = (pooled_.squares + usual_noise_weight * usual_noise * usual_noise) /
+                        (pooled_.degrees + usual_noise_weight);
+  const Spread total = blended(size, pooled, pooled_weight);
+  return std::max(least, total.squares / total.degrees);
+}
+
+std::optional<std::pair<double, double>> RateSamples::interval(BatchSize size) const {
+  if (!has(size) || pooled_.degrees < 1) return std::nullopt;
+  const Spread own = spread(size);
+  const double others = pooled_.degrees - own.degrees;
+  const double others_variance =
+      others > 0 ? std::max(0.0, pooled_.squares - own.squares) / others : 0;
+  const Spread total = blended(size, others_variance, std::min(others, pooled_weight));
+  const double margin = student_t_95(total.degrees) *
+                        std::sqrt(total.squares / total.degrees / (own.degrees + 1));
+  return std::pair(std::exp(mean(size) - margin), std::exp(mean(size) + margin));
+}
+
+}  // namespace batchfit

@@ -1,0 +1,178 @@
+#include "batchfit/search.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <stdexcept>
+#include <utility>
+
+#include "batchfit/errors.hpp"
+#include "core/statistics.hpp"
+#include "search/explanation.hpp"
+#include "search/judge.hpp"
+#include "search/limit_search.hpp"
+#include "search/throughput_search.hpp"
+
+namespace batchfit {
+namespace {
+
+SearchContext make_context(Goal goal, const Options& options, WarmUp warm_up) {
+  options.validate();
+  return {goal, options, warm_up, SizeGrid(options)};
+}
+
+void add_new(const std::vector<std::string>& warnings, std::vector<std::string>& known) {
+  for (const std::string& warning : warnings) {
+    if (std::ranges::find(known, warning) == known.end()) known.push_back(warning);
+  }
+}
+
+}  // namespace
+
+// Joins the two searches, and keeps them within the time budget.
+class Search::State {
+ public:
+  State(Goal goal, const Options& options, WarmUp warm_up)
+      : context_(make_context(goal, options, warm_up)), limit_(context_) {
+    plan();
+  }
+
+  [[nodiscard]] const std::optional<TrialRequest>& pending() const { return pending_; }
+
+  Trial tell(TrialReport report) {
+    if (!pending_) throw std::logic_error("Search::tell was called after the search had ended.");
+    const BatchSize size = pending_->batch_size;
+    add_new(report.warnings, warnings_);
+    if (report.abandoned) {
+      context_.log.spend(duration_of(report));
+      out_of_time_ = true;
+      pending_.reset();
+      return {.batch_size = size, .outcome = Outcome::timeout, .message = "time budget used up"};
+    }
+
+    judge(context_, size, report);
+    const Record& record = context_.log.add(size, std::move(report));
+    if (refining_) effort_ = {effort_.seconds + record.duration, effort_.trials + 1};
+    limit_.observe(record);
+    plan();
+    return record.to_trial();
+  }
+
+  [[nodiscard]] Result result() const {
+    if (pending_) throw std::logic_error("Search::result was called before the search had ended.");
+    if (const Record* fatal = limit_.fatal_trial()) {
+      if (fatal->report.error) std::rethrow_exception(fatal->report.error);
+      throw WorkloadError(fatal->report.message);
+    }
+    Result result = snapshot();
+    if (result.batch_size > 0) return result;
+    const auto& records = context_.log.records();
+    throw NothingFitsError(explain_nothing_fits(context_),
+                           records.empty() ? nullptr : records.back().report.error);
+  }
+
+  [[nodiscard]] Result snapshot() const {
+    const TrialLog& log = context_.log;
+    Result result{.goal = context_.goal, .elapsed_seconds = log.elapsed(), .warnings = warnings_};
+    for (const Record& record : log.records()) result.trials.push_back(record.to_trial());
+    add_new(limit_.warnings(), result.warnings);
+    if (log.passing_sizes().empty()) return result;
+
+    choose_answer(result);
+    add_figures(result);
+    result.reason = explain(context_, result);
+    add_new(find_warnings(context_, result), result.warnings);
+    if (out_of_time_ && result.limited_by != Limit::time_budget) {
+      result.warnings.emplace_back("The time budget ended the search before its last checks.");
+    }
+    return result;
+  }
+
+ private:
+  void plan() {
+    pending_ = limit_.next();
+    refining_ = false;
+    if (!pending_ && context_.goal == Goal::tune && limit_.limited_by() &&
+        limit_.fatal_trial() == nullptr) {
+      if (const auto speed = ThroughputSearch::assess(context_, limit_.safe_size())) {
+        pending_ = speed->next(effort_);
+        refining_ = pending_.has_value();
+        if (!pending_) pending_ = limit_.verify(speed->answer());
+      }
+    }
+    if (pending_ && context_.options.time_budget) {
+      pending_ = fit_into(*context_.options.time_budget - context_.log.elapsed(), *pending_);
+      out_of_time_ = !pending_;
+    }
+  }
+
+  // A jump that would take too long is shortened, for as long as it is still a real step up.
+  [[nodiscard]] std::optional<TrialRequest> fit_into(double seconds, TrialRequest request) const {
+    const TimeModel time(context_.log);
+    const std::vector<BatchSize> passing = context_.log.passing_sizes();
+    request.seconds_left = seconds;
+    while (time.trial_seconds(request) >= seconds) {
+      constexpr double shorter = 0.75;
+      const double size = shorter * static_cast<double>(request.batch_size);
+      if (passing.empty() || size * shorter <= static_cast<double>(passing.back())) {
+        return std::nullopt;
+      }
+      request.batch_size = context_.grid.at_most(size);
+      if (context_.log.latest(request.batch_size) != nullptr) return std::nullopt;
+    }
+    return request;
+  }
+
+  void choose_answer(Result& result) const {
+    const std::vector<BatchSize> passing = context_.log.passing_sizes();
+    result.max_batch_size = passing.back();
+    result.limited_by = limit_.limited_by();
+    if (!result.limited_by && out_of_time_) result.limited_by = Limit::time_budget;
+    result.headroom = limit_.headroom();
+    // If the search was cut short, the size after headroom may not have run.
+    result.batch_size = *(std::ranges::upper_bound(passing, limit_.safe_size()) - 1);
+    if (context_.goal != Goal::tune) return;
+    if (const auto speed = ThroughputSearch::assess(context_, result.batch_size)) {
+      result.fastest_batch_size = speed->fastest();
+      result.batch_size = speed->answer();
+    }
+  }
+
+  void add_figures(Result& result) const {
+    const TrialLog& log = context_.log;
+    const BatchSize size = result.batch_size;
+    if (const RateSamples samples(log); samples.has(size)) {
+      result.items_per_second = std::exp(samples.mean(size));
+      result.confidence_interval = samples.interval(size);
+    }
+    const std::vector<double> seconds = seconds_of(log.steps(size));
+    result.latency_seconds = context_.options.max_latency
+                                 ? percentile(seconds, context_.options.latency_percentile)
+                                 : median(seconds);
+    result.peak_bytes = log.peak_bytes(size);
+    for (const Record& record : log.records()) {
+      const auto& reading = record.memory();
+      if (reading && record.passed()) result.memory_limit_bytes = reading->limit_bytes;
+    }
+  }
+
+  SearchContext context_;
+  LimitSearch limit_;
+  std::optional<TrialRequest> pending_;
+  std::vector<std::string> warnings_;
+  Effort effort_;
+  bool refining_ = false;
+  bool out_of_time_ = false;
+};
+
+Search::Search(Goal goal, const Options& options, WarmUp warm_up)
+    : state_(std::make_unique<State>(goal, options, warm_up)) {}
+Search::Search(Search&& other) noexcept = default;
+Search& Search::operator=(Search&& other) noexcept = default;
+Search::~Search() = default;
+
+std::optional<TrialRequest> Search::ask() const { return state_->pending(); }
+Trial Search::tell(TrialReport report) { return state_->tell(std::move(report)); }
+Result Search::result() const { return state_->result(); }
+Result Search::snapshot() const { return state_->snapshot(); }
+
+}  // namespace batchfit

@@ -1,0 +1,47 @@
+#include "search/slowdown.hpp"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+namespace batchfit {
+namespace {
+
+constexpr double slowdown_factor = 3;
+// On a real clock, shorter steps differ that much through caches and page faults alone.
+constexpr double shortest_crawl_seconds = 0.02;
+
+// The lower of a size's usual rate and its latest, which reflects the machine's present load.
+double present_rate(const TrialLog& log, BatchSize size) {
+  return std::min(log.rate(size).value_or(0), log.latest(size)->rate().value_or(0));
+}
+
+}  // namespace
+
+std::optional<TrialRequest> check_slowdown(SearchContext& context) {
+  TrialLog& log = context.log;
+  for (auto sizes = log.passing_sizes(); sizes.size() >= 2;) {
+    const BatchSize suspect = sizes.back();
+    sizes.pop_back();
+    const Record& last = *log.latest(suspect);
+    if (last.report.wall_seconds && last.step_seconds() < shortest_crawl_seconds) break;
+
+    const BatchSize reference =
+        std::ranges::max(sizes, {}, [&](BatchSize size) { return present_rate(log, size); });
+    const auto trials = log.at(suspect);
+    double fastest = 0;
+    for (const Record* trial : trials) fastest = std::max(fastest, trial->rate().value_or(0));
+    if (fastest == 0) break;
+    const double factor = present_rate(log, reference) / fastest;
+    if (factor < slowdown_factor) break;
+
+    const std::size_t reference_timed = log.latest(reference)->index;
+    if (reference_timed < trials.front()->index) return context.timing(reference);
+    if (trials.size() < 2) return context.timing(suspect);
+    log.overrule(suspect, Outcome::slowdown,
+                 fmt::format("{:.1f} times slower per item than batch size {}", factor, reference));
+  }
+  return std::nullopt;
+}
+
+}  // namespace batchfit

@@ -1,0 +1,187 @@
+#include "search/throughput_search.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+#include <utility>
+
+#include "core/statistics.hpp"
+
+namespace batchfit {
+double knob(const char* n, double d);
+namespace {
+
+// The price of time: one step at the largest size must be expected to gain this much throughput.
+const double gain_worth_a_step = knob("PRICE", 0.0002);
+// In steps of the largest size. Seeking a smaller size may use what seeking a faster one leaves.
+const double effort_for_faster = knob("EFFORT", 12);
+const double effort_in_all = knob("EFFORTALL", 12);
+constexpr int most_trials = 80;
+// Nobody minds a few seconds, so on a real clock a step is never priced below this.
+constexpr double least_unit_seconds = 0.25;
+
+// A measured size stays within tolerance until the evidence against it is this strong (90%).
+constexpr double rejected_score = -1.28;
+
+}  // namespace
+
+std::optional<ThroughputSearch> ThroughputSearch::assess(const SearchContext& context,
+                                                         BatchSize safe_size) {
+  RateSamples samples(context.log);
+  std::set<BatchSize> sizes;
+  for (const auto& [size, taken] : samples.by_size()) {
+    if (size <= safe_size) sizes.insert(size);
+  }
+  if (sizes.empty()) return std::nullopt;
+  for (const BatchSize size : context.grid.friendly(*sizes.begin(), *sizes.rbegin())) {
+    if (context.log.latest(size) == nullptr) sizes.insert(size);
+  }
+  return ThroughputSearch(context, std::move(samples), {sizes.begin(), sizes.end()});
+}
+
+ThroughputSearch::ThroughputSearch(const SearchContext& context, RateSamples samples,
+                                   std::vector<BatchSize> sizes)
+    : context_(context),
+      samples_(std::move(samples)),
+      model_(std::move(sizes), samples_),
+      time_(context.log) {
+  for (std::size_t index = 0; index < model_.count(); ++index) {
+    if (!is_measured(index)) continue;
+    if (model_.mean(index) > model_.mean(fastest_) + 1e-9) fastest_ = index;
+    unit_seconds_ = std::max(unit_seconds_, time_.step_seconds(model_.size(index)));
+  }
+  if (context.log.records().back().report.wall_seconds) {
+    unit_seconds_ = std::max(unit_seconds_, least_unit_seconds);
+  }
+}
+
+BatchSize ThroughputSearch::answer() const {
+  if (context_.options.tolerance == 0) return fastest();
+  std::size_t index = 0;
+  while (index < fastest_ && !(is_measured(index) && tolerance_score(index) > rejected_score)) {
+    ++index;
+  }
+  return model_.size(index);
+}
+
+std::optional<TrialRequest> ThroughputSearch::next(const Effort& effort) const {
+  const auto affordable = [&](const std::optional<TrialRequest>& request, double allowance) {
+    return request && effort.trials < most_trials &&
+           effort.seconds / unit_seconds_ + cost(*request) <= allowance;
+  };
+  const double for_faster = context_.options.tolerance == 0 ? effort_in_all : effort_for_faster;
+  if (auto request = recheck_dip(); affordable(request, effort_in_all)) return request;
+  if (auto request = seek_faster(); affordable(request, for_faster)) return request;
+  if (auto request = seek_smaller(); affordable(request, effort_in_all)) return request;
+  return effort.trials < 2 * most_trials ? complete_interval() : std::nullopt;
+}
+
+// One disturbed step must not rule a size out, so a dip that rests on one sample is timed again.
+std::optional<TrialRequest> ThroughputSearch::recheck_dip() const {
+  constexpr double disturbance = 0.7;
+  constexpr double clear_dip = 0.1;
+  std::vector<std::size_t> measured;
+  for (std::size_t index = 0; index < model_.count(); ++index) {
+    if (is_measured(index)) measured.push_back(index);
+  }
+  const double best = model_.mean(fastest_);
+  for (std::size_t at = 0; at < measured.size(); ++at) {
+    const std::size_t index = measured[at];
+    if (index == fastest_ || context_.log.steps(model_.size(index)).size() > 1) continue;
+    // Undisturbed, it would be at least as fast as the slower of its neighbours.
+    const double before = at > 0 ? model_.mean(measured[at - 1]) : best;
+    const double after = at + 1 < measured.size() ? model_.mean(measured[at + 1]) : best;
+    const double rate = model_.mean(index);
+    const bool beside_best = std::max(before, after) > best - clear_dip;
+    const double expected = (before + after) / 2;
+    if (beside_best && rate < expected - clear_dip && rate + disturbance > best) {
+      return request(index, 1);
+    }
+  }
+  return std::nullopt;
+}
+
+// The knowledge gradient: how much the best choice is expected to improve, for the time spent.
+// It favours whichever contender is least certain, which interleaves them.
+std::optional<TrialRequest> ThroughputSearch::seek_faster() const {
+  std::optional<TrialRequest> chosen;
+  double chosen_value = gain_worth_a_step;
+  for (std::size_t probed = 0; probed < model_.count(); ++probed) {
+    // A single step seldom overturns a lead, so longer runs of them are valued too.
+    for (const int steps : {1, 2, 4, 8}) {
+      const double noise = samples_.variance(model_.size(probed)) / steps;
+      double gain = 0;
+      for (std::size_t rival = 0; rival < model_.count(); ++rival) {
+        if (rival != probed && !is_measured(rival)) continue;
+        const double shift = model_.gap_shift(rival, fastest_, probed, noise);
+        const double lead = model_.mean(fastest_) - model_.mean(rival);
+        if (shift > 0) gain = std::max(gain, shift * expected_excess(lead / shift));
+      }
+      // A gain that the tolerance would give away again is worth less.
+      constexpr double cheapest = 0.05;
+      const double value = gain / std::max(cost(request(probed, steps)), cheapest);
+      if (value > chosen_value) {
+        chosen_value = value;
+        chosen = request(probed, std::min(steps, is_measured(probed) ? 1 : 2));
+      }
+    }
+  }
+  return chosen;
+}
+
+// Settles the smallest size that may be within tolerance, by timing it or the fastest.
+std::optional<TrialRequest> ThroughputSearch::seek_smaller() const {
+  if (context_.options.tolerance == 0) return std::nullopt;
+  constexpr double accepted_score = 1;
+  constexpr double promising_score = -0.7;
+  constexpr double hopeless_score = -2;
+  for (std::size_t index = 0; index < fastest_; ++index) {
+    const double score = tolerance_score(index);
+    if (!is_measured(index)) {
+      if (score > promising_score) return request(index, 1);
+    } else if (score > accepted_score) {
+      break;
+    } else if (score > hopeless_score) {
+      const auto value = [&](std::size_t probed) {
+        const double noise = samples_.variance(model_.size(probed));
+        return std::pow(model_.gap_shift(index, fastest_, probed, noise), 2) /
+               cost(request(probed, 1));
+      };
+      return request(value(index) >= value(fastest_) ? index : fastest_, 1);
+    }
+  }
+  return std::nullopt;
+}
+
+// An interval needs a repeat at the answer, and is too wide to be of use on one repeat in all.
+std::optional<TrialRequest> ThroughputSearch::complete_interval() const {
+  constexpr double useful_repeats = 2;
+  constexpr std::size_t enough_steps = 4;
+  const BatchSize size = answer();
+  const bool repeated = samples_.by_size().at(size).size() > 1;
+  if (repeated && samples_.repeats() >= useful_repeats) return std::nullopt;
+  if (context_.log.at(size).size() >= enough_steps) return std::nullopt;
+  return context_.timing(size);
+}
+
+bool ThroughputSearch::is_measured(std::size_t index) const {
+  return samples_.has(model_.size(index));
+}
+
+double ThroughputSearch::tolerance_score(std::size_t index) const {
+  const double margin =
+      model_.mean(index) - model_.mean(fastest_) - std::log1p(-context_.options.tolerance);
+  return margin / std::max(model_.gap_deviation(index, fastest_), 1e-9);
+}
+
+TrialRequest ThroughputSearch::request(std::size_t index, int steps) const {
+  // Where each trial pays for a warm-up, a single timed step would be half wasted.
+  const int fewest = context_.warm_up == WarmUp::every_trial ? 2 : 1;
+  return context_.timing(model_.size(index), std::max(steps, fewest));
+}
+
+double ThroughputSearch::cost(const TrialRequest& request) const {
+  return time_.trial_seconds(request) / unit_seconds_;
+}
+
+}  // namespace batchfit

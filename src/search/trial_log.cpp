@@ -1,0 +1,131 @@
+#include "search/trial_log.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/statistics.hpp"
+
+namespace batchfit {
+
+std::optional<double> median_rate(const std::vector<StepTime>& steps) {
+  std::vector<double> rates;
+  for (const StepTime& step : steps) {
+    if (step.seconds > 0) rates.push_back(step.items / step.seconds);
+  }
+  if (rates.empty()) return std::nullopt;
+  return median(std::move(rates));
+}
+
+std::vector<double> seconds_of(const std::vector<StepTime>& steps) {
+  std::vector<double> seconds(steps.size());
+  std::ranges::transform(steps, seconds.begin(), &StepTime::seconds);
+  return seconds;
+}
+
+double duration_of(const TrialReport& report) {
+  double seconds = 0;
+  for (const StepTime& step : report.warmup) seconds += step.seconds;
+  for (const StepTime& step : report.steps) seconds += step.seconds;
+  return report.wall_seconds.value_or(seconds);
+}
+
+bool Record::hit_limit() const {
+  return !passed() && outcome() != Outcome::too_small && outcome() != Outcome::error;
+}
+
+bool Record::crashed() const {
+  return outcome() == Outcome::out_of_memory || (hit_limit() && report.doubtful);
+}
+
+const std::optional<MemoryReading>& Record::memory() const {
+  return report.device ? report.device : report.host;
+}
+
+std::optional<double> Record::step_seconds() const {
+  if (report.steps.empty()) return std::nullopt;
+  return median(seconds_of(report.steps));
+}
+
+std::optional<double> Record::rate() const { return median_rate(report.steps); }
+
+Trial Record::to_trial() const {
+  const auto& reading = memory();
+  return {.batch_size = size,
+          .outcome = outcome(),
+          .seconds = step_seconds(),
+          .items_per_second = rate(),
+          .peak_bytes = reading ? std::optional(reading->peak_bytes) : std::nullopt,
+          .steps = static_cast<int>(report.steps.size()),
+          .message = report.message,
+          .rule = report.rule};
+}
+
+const Record& TrialLog::add(BatchSize size, TrialReport report) {
+  const double duration = duration_of(report);
+  by_size_[size].push_back(records_.size());
+  records_.push_back({records_.size(), size, std::move(report), elapsed_, duration});
+  elapsed_ += duration;
+  return records_.back();
+}
+
+void TrialLog::overrule(BatchSize size, Outcome outcome, const std::string& message) {
+  for (const std::size_t index : by_size_.at(size)) {
+    if (!records_[index].passed()) continue;
+    records_[index].report.outcome = outcome;
+    records_[index].report.message = message;
+  }
+}
+
+std::vector<const Record*> TrialLog::at(BatchSize size) const {
+  std::vector<const Record*> found;
+  if (const auto entry = by_size_.find(size); entry != by_size_.end()) {
+    for (const std::size_t index : entry->second) found.push_back(&records_[index]);
+  }
+  return found;
+}
+
+const Record* TrialLog::latest(BatchSize size) const {
+  const auto entry = by_size_.find(size);
+  return entry == by_size_.end() ? nullptr : &records_[entry->second.back()];
+}
+
+bool TrialLog::is_passing(BatchSize size) const {
+  const Record* record = latest(size);
+  return record != nullptr && record->passed();
+}
+
+std::vector<BatchSize> TrialLog::passing_sizes() const {
+  std::vector<BatchSize> sizes;
+  for (const auto& [size, indices] : by_size_) {
+    if (records_[indices.back()].passed()) sizes.push_back(size);
+  }
+  return sizes;
+}
+
+const Record* TrialLog::limit_above(BatchSize size) const {
+  for (auto entry = by_size_.upper_bound(size); entry != by_size_.end(); ++entry) {
+    const Record& record = records_[entry->second.back()];
+    if (record.hit_limit()) return &record;
+  }
+  return nullptr;
+}
+
+std::vector<StepTime> TrialLog::steps(BatchSize size) const {
+  std::vector<StepTime> all;
+  for (const Record* record : at(size)) {
+    if (!record->passed()) continue;
+    all.insert(all.end(), record->report.steps.begin(), record->report.steps.end());
+  }
+  return all;
+}
+
+std::optional<Bytes> TrialLog::peak_bytes(BatchSize size) const {
+  std::optional<Bytes> peak;
+  for (const Record* record : at(size)) {
+    const auto& reading = record->memory();
+    if (record->passed() && reading) peak = std::max(peak.value_or(0), reading->peak_bytes);
+  }
+  return peak;
+}
+
+}  // namespace batchfit

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "batchfit/options.hpp"
+#include "batchfit/result.hpp"
+#include "batchfit/search.hpp"
+
+namespace batchfit {
+
+/// One trial, as reported and judged.
+struct Record {
+  std::size_t index = 0;
+  BatchSize size = 0;
+  TrialReport report;
+  /// Seconds of search before this trial, and in it.
+  double started = 0;
+  double duration = 0;
+
+  [[nodiscard]] Outcome outcome() const { return report.outcome; }
+  [[nodiscard]] bool passed() const { return outcome() == Outcome::ok; }
+  /// The size is too large, in one way or another.
+  [[nodiscard]] bool hit_limit() const;
+  /// The workload itself failed, so it may have leaked or been left in a bad state.
+  [[nodiscard]] bool crashed() const;
+  /// The reading that `memory_limit` is about.
+  [[nodiscard]] const std::optional<MemoryReading>& memory() const;
+  [[nodiscard]] std::optional<double> step_seconds() const;
+  [[nodiscard]] std::optional<double> rate() const;
+  [[nodiscard]] Trial to_trial() const;
+};
+
+/// The median of items per second over the steps that took measurable time.
+std::optional<double> median_rate(const std::vector<StepTime>& steps);
+std::vector<double> seconds_of(const std::vector<StepTime>& steps);
+
+/// Everything that a search has seen. A size is "passing" while its latest trial passed.
+class TrialLog {
+ public:
+  const Record& add(BatchSize size, TrialReport report);
+  /// Counts time that produced no trial.
+  void spend(double seconds) { elapsed_ += seconds; }
+  /// Turns the passes of `size` into failures, once later trials have shown them to be.
+  void overrule(BatchSize size, Outcome outcome, const std::string& message);
+
+  [[nodiscard]] const std::vector<Record>& records() const { return records_; }
+  [[nodiscard]] double elapsed() const { return elapsed_; }
+
+  [[nodiscard]] std::vector<const Record*> at(BatchSize size) const;
+  /// Null if the size was never tried.
+  [[nodiscard]] const Record* latest(BatchSize size) const;
+  [[nodiscard]] bool is_passing(BatchSize size) const;
+  /// In rising order.
+  [[nodiscard]] std::vector<BatchSize> passing_sizes() const;
+  /// The latest trial of the smallest size above `size` that stands as too large, or null.
+  [[nodiscard]] const Record* limit_above(BatchSize size) const;
+
+  /// The timed steps of all trials that passed at `size`.
+  [[nodiscard]] std::vector<StepTime> steps(BatchSize size) const;
+  [[nodiscard]] std::optional<double> rate(BatchSize size) const { return median_rate(steps(size)); }
+  [[nodiscard]] std::optional<Bytes> peak_bytes(BatchSize size) const;
+
+ private:
+  std::vector<Record> records_;
+  std::map<BatchSize, std::vector<std::size_t>> by_size_;
+  double elapsed_ = 0;
+};
+
+/// Seconds that a trial took: by the clock, or else by its steps' own figures.
+double duration_of(const TrialReport& report);
+
+}  // namespace batchfit

@@ -1,0 +1,140 @@
+#include "workload/command_workload.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <system_error>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "analysis/startup.hpp"
+#include "batchfit/errors.hpp"
+#include "core/quantities.hpp"
+#include "core/text.hpp"
+#include "workload/step_loop.hpp"
+
+namespace batchfit {
+namespace {
+
+void validate(const Command& command) {
+  if (command.argv.at(0).find(batch_placeholder) == std::string::npos) {
+    require_program(command.argv[0], "The command");
+  }
+  const bool has_placeholder = std::ranges::any_of(command.argv, [](const std::string& argument) {
+    return argument.find(batch_placeholder) != std::string::npos;
+  });
+  if (!has_placeholder && !command.from_env) {
+    throw OptionError(
+        "The command is never told the batch size. Put {batch} in its arguments, or pass "
+        "`from_env` if it reads BATCHFIT_BATCH_SIZE.");
+  }
+  if (command.items && !(std::isfinite(*command.items) && *command.items > 0)) {
+    throw OptionError(fmt::format("`items` must be above 0, not {}.", *command.items));
+  }
+}
+
+Launch launch_for(const Command& command, BatchSize size) {
+  const std::string number = std::to_string(size);
+  Launch launch{.argv = command.argv, .environment = {{"BATCHFIT_BATCH_SIZE", number}}};
+  for (std::string& argument : launch.argv) {
+    argument = replace_all(argument, batch_placeholder, number);
+  }
+  return launch;
+}
+
+}  // namespace
+
+CommandWorkload::CommandWorkload(Command command, const Options& options,
+                                 SupervisorSettings settings)
+    : command_(std::move(command)),
+      options_(options),
+      budget_(options.memory_limit),
+      supervisor_(options, std::move(settings),
+                  [this](Stream /*stream*/, std::string_view line) { return read_figure(line); }) {
+  validate(command_);
+  const auto& pattern = command_.rate_regex ? command_.rate_regex : command_.items_regex;
+  if (!pattern) return;
+  figure_regex_.emplace(*pattern, figure_option());
+  if (!figure_regex_->has_group()) {
+    throw OptionError(fmt::format(
+        "`{}` needs parentheses around the number, as in '([0-9.]+) items'.", figure_option()));
+  }
+}
+
+TrialReport CommandWorkload::run(const TrialRequest& request) {
+  const double started = now_seconds();
+  TrialReport report;
+  budget_.refresh(0);
+  budget_.warn_if_short(false, report);
+  run_steps(request, options_, report, [&] {
+    Supervisor::Limits limits{budget_.resident_limit(false), options_.timeout, request.seconds_left};
+    if (limits.seconds_left) *limits.seconds_left -= now_seconds() - started;
+    return run_once(request.batch_size, limits, report);
+  });
+  report.wall_seconds = now_seconds() - started;
+  return report;
+}
+
+std::optional<StepTime> CommandWorkload::run_once(BatchSize size, const Supervisor::Limits& limits,
+                                                  TrialReport& report) {
+  printed_figure_.reset();
+  supervisor_.begin(fmt::format("batch size {}", size));
+  try {
+    supervisor_.start(launch_for(command_, size));
+  } catch (const std::system_error& error) {
+    throw OptionError(fmt::format(
+        "The command cannot be started: {}. If it is a script, check its #! line and line endings.",
+        one_line(error.what())));
+  }
+  const Supervisor::End end = supervisor_.wait(limits);
+
+  if (const auto peak = supervisor_.memory().peak_bytes()) {
+    report.host = budget_.reading(std::max(*peak, report.host ? report.host->peak_bytes : 0), false);
+    report.host->enforced = true;
+  }
+  if (end != Supervisor::End::exited) {
+    supervisor_.report_stop(end, limits, report);
+    return std::nullopt;
+  }
+  if (supervisor_.exit_status().code == 0) return count_work(size, report);
+  supervisor_.report_failure(
+      fmt::format("At batch size {}, the command {}", size, supervisor_.exit_status().description),
+      report);
+  return std::nullopt;
+}
+
+std::optional<StepTime> CommandWorkload::count_work(BatchSize size, TrialReport& report) {
+  const double seconds = supervisor_.exit_status().seconds;
+  if (!figure_regex_) return StepTime{seconds, command_.items.value_or(static_cast<double>(size))};
+
+  const double figure = parse_printed_number(printed_figure_.value_or("")).value_or(0);
+  if (figure > 0) return StepTime{seconds, command_.rate_regex ? figure * seconds : figure};
+
+  report.outcome = Outcome::error;
+  const std::string option = "--" + replace_all(figure_option(), "_", "-");
+  report.message = printed_figure_ ? fmt::format("{} matched '{}', which is not a number above 0",
+                                                 option, one_line(*printed_figure_))
+                                   : option + " matched no line";
+  report.error = std::make_exception_ptr(WorkloadError(supervisor_.with_last_output(
+      fmt::format("At batch size {}, the command succeeded but {}", size, report.message))));
+  return std::nullopt;
+}
+
+std::string_view CommandWorkload::read_figure(std::string_view line) {
+  if (figure_regex_) {
+    if (const auto capture = figure_regex_->last_capture(line)) printed_figure_ = *capture;
+  }
+  return line;
+}
+
+std::string_view CommandWorkload::figure_option() const {
+  return command_.rate_regex ? "rate_regex" : "items_regex";
+}
+
+void CommandWorkload::annotate(Result& result) const {
+  supervisor_.annotate(result);
+  if (command_.rate_regex) return;
+  if (auto warning = startup_warning(result)) result.warnings.push_back(std::move(*warning));
+}
+
+}  // namespace batchfit

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+
+#include "batchfit/memory_limit.hpp"
+#include "batchfit/search.hpp"
+
+namespace batchfit {
+
+/// Turns `memory_limit` and the host's own budget into the limit for each trial.
+class MemoryBudget {
+ public:
+  explicit MemoryBudget(const MemoryLimit& limit) : limit_(limit) {}
+
+  /// Reads the host again, given what the workload holds. The limit can fall, but never rises.
+  void refresh(Bytes held_bytes);
+
+  /// `reports_own_peak`: a limit in bytes is about that peak, and so not about resident memory.
+  [[nodiscard]] std::optional<Bytes> resident_limit(bool reports_own_peak) const;
+  [[nodiscard]] std::optional<Bytes> capacity_bytes() const { return capacity_; }
+  /// A reading of resident memory, with its limit.
+  [[nodiscard]] MemoryReading reading(Bytes peak_bytes, bool reports_own_peak) const;
+  /// Says so if the host cannot give what `memory_limit` allows.
+  void warn_if_short(bool reports_own_peak, TrialReport& report);
+
+ private:
+  [[nodiscard]] std::optional<Bytes> host_limit() const;
+
+  MemoryLimit limit_;
+  /// As first resolved, so that a share does not move with every reading.
+  std::optional<Bytes> requested_;
+  std::optional<Bytes> capacity_;
+  bool warned_ = false;
+};
+
+}  // namespace batchfit

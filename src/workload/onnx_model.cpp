@@ -1,0 +1,78 @@
+#include "workload/onnx_model.hpp"
+
+#include <cerrno>
+#include <filesystem>
+#include <fstream>
+#include <system_error>
+
+#include <fmt/format.h>
+
+#include "batchfit/errors.hpp"
+#include "core/text.hpp"
+#include "onnx_scripts.hpp"
+#include "platform/host.hpp"
+
+namespace batchfit {
+namespace {
+
+// The scripts arrive on the worker's input, so no file is needed and no command line is too long.
+// The current folder leaves the path, lest a file there stand in for numpy or onnxruntime.
+constexpr std::string_view bootstrap = R"(import sys
+sys.path[:] = filter(None, sys.path)
+def load(name, scope): exec(compile(sys.stdin.buffer.read(int(sys.stdin.buffer.readline())), name, "exec"), scope)
+load("onnx_inputs.py", vars(sys.modules.setdefault("onnx_inputs", type(sys)("onnx_inputs"))))
+load("onnx_worker.py", globals()))";
+
+std::string framed(std::string_view script) { return fmt::format("{}\n{}", script.size(), script); }
+
+void require_readable(const std::string& path) {
+  std::error_code ignored;
+  if (std::filesystem::is_directory(path, ignored)) {
+    throw OptionError(
+        fmt::format("The model '{}' is a folder. Name the .onnx file in it.", one_line(path)));
+  }
+  if (!std::ifstream(path)) {
+    throw OptionError(fmt::format("The model '{}' cannot be read: {}. Check the path.",
+                                  one_line(path), std::generic_category().message(errno)));
+  }
+}
+
+}  // namespace
+
+std::string default_python() {
+  if (const auto self = own_executable()) {
+    for (const char* name : {"python3", "python"}) {
+      if (const auto python = find_program((self->parent_path() / name).string())) {
+        return python->string();
+      }
+    }
+  }
+  return "python3";
+}
+
+Worker make_onnx_worker(const OnnxModel& model) {
+  require_readable(model.path);
+  if (model.threads && *model.threads < 1) {
+    throw OptionError(fmt::format("`threads` must be 1 or more, not {}.", *model.threads));
+  }
+  const std::string python = model.python.value_or(default_python());
+  require_program(python, "The interpreter for `python`");
+
+  Worker worker{.argv = {python, "-c", std::string(bootstrap), "--model=" + model.path},
+                .preamble = framed(onnx_inputs_script) + framed(onnx_worker_script)};
+  const auto add = [&](std::string_view flag, const auto& value) {
+    worker.argv.push_back(fmt::format("--{}={}", flag, value));
+  };
+  if (model.provider) add("provider", *model.provider);
+  if (model.batch_axis) add("batch-axis", *model.batch_axis);
+  for (const std::string& dim : model.dims) add("dim", dim);
+  for (const std::string& input : model.inputs) add("input", input);
+  // ONNX Runtime starts a thread for each of the machine's cores, whatever a container allows.
+  const HostCpus cpus = read_host_cpus();
+  if (model.threads || cpus.usable() < cpus.online) {
+    add("threads", model.threads.value_or(cpus.usable()));
+  }
+  return worker;
+}
+
+}  // namespace batchfit

@@ -1,0 +1,65 @@
+#include "workload/step_loop.hpp"
+
+#include <algorithm>
+
+#include "platform/system.hpp"
+
+namespace batchfit {
+namespace {
+
+constexpr double usable_timing_seconds = 0.02;
+constexpr std::ptrdiff_t most_extra_steps = 30;
+
+bool is_over_memory(const Options& options, const TrialReport& report) {
+  const auto limit = options.memory_limit.bytes();
+  return (report.host && report.host->over_limit()) ||
+         (report.device && limit && report.device->peak_bytes > *limit);
+}
+
+}  // namespace
+
+void run_steps(const TrialRequest& request, const Options& options, TrialReport& report,
+               const std::function<std::optional<StepTime>()>& step) {
+  const double started = now_seconds();
+  double spent = 0;
+  double timed = 0;
+  const auto wants_more = [&] {
+    const auto count = std::ssize(report.steps);
+    if (count == 0) return true;
+    if (request.seconds_left && spent >= *request.seconds_left) return false;
+    return count < request.steps ||
+           (report.wall_seconds && timed < usable_timing_seconds && count < most_extra_steps);
+  };
+
+  while (wants_more()) {
+    const auto time = step();
+    if (report.wall_seconds) report.wall_seconds = now_seconds() - started;
+    if (!time) return;
+    const bool warming = std::ssize(report.warmup) < request.warmup_steps;
+    (warming ? report.warmup : report.steps).push_back(*time);
+    spent = report.wall_seconds.value_or(spent + time->seconds);
+    if (!warming) timed += time->seconds;
+    if (is_over_memory(options, report) || time->items == 0 ||
+        (options.timeout && time->seconds > *options.timeout)) {
+      return;
+    }
+  }
+}
+
+StepTime apply_measurement(const Measurement& measurement, StepTime measured, TrialReport& report) {
+  if (measurement.peak_bytes) {
+    const Bytes earlier = report.device ? report.device->peak_bytes : 0;
+    report.device = MemoryReading{.peak_bytes = std::max(earlier, *measurement.peak_bytes)};
+  }
+  return {measurement.seconds.value_or(measured.seconds), measurement.items.value_or(measured.items)};
+}
+
+void apply_failure(const Failure& failure, TrialReport& report) {
+  report.outcome = failure.outcome;
+  report.doubtful = failure.doubtful;
+  report.rule = failure.rule;
+  report.message = failure.message;
+  if (!failure.advice.empty()) report.warnings.push_back(failure.advice);
+}
+
+}  // namespace batchfit

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "batchfit/options.hpp"
+#include "batchfit/search.hpp"
+#include "core/failure.hpp"
+
+namespace batchfit {
+
+/// Runs the steps of one trial into `report`, and stops early once the verdict is certain.
+/// `step` returns nothing if it failed, and keeps the report's outcome and memory up to date.
+/// While `report.wall_seconds` is set, very short steps are repeated to get a usable timing.
+void run_steps(const TrialRequest& request, const Options& options, TrialReport& report,
+               const std::function<std::optional<StepTime>()>& step);
+
+/// Fills in a step's figures, and the report's peak, from those that the workload gave.
+StepTime apply_measurement(const Measurement& measurement, StepTime measured, TrialReport& report);
+
+void apply_failure(const Failure& failure, TrialReport& report);
+
+}  // namespace batchfit

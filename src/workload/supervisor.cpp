@@ -1,0 +1,167 @@
+#include "workload/supervisor.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "batchfit/errors.hpp"
+#include "core/quantities.hpp"
+#include "core/text.hpp"
+#include "platform/host.hpp"
+#include "workload/step_loop.hpp"
+
+namespace batchfit {
+namespace {
+
+constexpr double grace_seconds = 2;
+// Lines of each stream that an error message shows.
+constexpr std::array<std::size_t, 2> shown_lines{8, 25};
+constexpr std::size_t shown_line_bytes = 2000;
+
+std::size_t index_of(Stream stream) { return stream == Stream::out ? 0 : 1; }
+
+}  // namespace
+
+Supervisor::Supervisor(const Options& options, SupervisorSettings settings, LineReader reader)
+    : heartbeat_(std::move(settings.heartbeat)),
+      reader_(std::move(reader)),
+      on_output_([this](Stream stream, std::string_view chunk) { read_output(stream, chunk); }),
+      log_(std::move(settings.log_file)),
+      classifier_(options.oom_pattern) {}
+
+void Supervisor::begin(std::string title) {
+  log_.begin_section(std::move(title));
+  classifier_.reset();
+  last_lines_ = {};
+  oom_kills_before_ = read_oom_kill_count();
+}
+
+void Supervisor::start(const Launch& launch) {
+  if (pending_interrupt()) throw Interrupted();
+  tree_.emplace(launch);
+  memory_ = TreeMemory::of_descendants(tree_->ancestor());
+  exit_status_ = {};
+  running_ = true;
+}
+
+Supervisor::End Supervisor::wait(const Limits& limits, const std::function<bool()>& is_done) {
+  const double started = now_seconds();
+  for (double next_sample = started;;) {
+    const bool done = is_done && is_done();
+    if (done || now_seconds() >= next_sample) {
+      memory().sample();
+      next_sample = now_seconds() + memory().seconds_to_next_sample(limits.memory_bytes);
+      if (heartbeat_) heartbeat_(memory().current_bytes());
+    }
+    if (done) return End::done;
+    if (const auto end = check(limits, now_seconds() - started)) return *end;
+    tree().wait(next_sample - now_seconds(), on_output_);
+  }
+}
+
+std::optional<Supervisor::End> Supervisor::check(const Limits& limits, double elapsed) {
+  if (pending_interrupt()) {
+    stop(grace_seconds);
+    throw Interrupted();
+  }
+  if (const auto& status = tree().exit_status()) {
+    exit_status_ = *status;
+    if (status->largest_peak_bytes) memory().note_final_peak(*status->largest_peak_bytes);
+    stop(grace_seconds);
+    return End::exited;
+  }
+  if (limits.memory_bytes && memory().peak_bytes() > limits.memory_bytes) {
+    stop(0);  // It would go on growing through any grace.
+    return End::over_memory;
+  }
+  const bool timed_out = limits.timeout && elapsed > *limits.timeout;
+  if (!timed_out && !(limits.seconds_left && elapsed > *limits.seconds_left)) return std::nullopt;
+  stop(grace_seconds);
+  return timed_out ? End::timed_out : End::out_of_time;
+}
+
+void Supervisor::stop(double grace) {
+  if (!std::exchange(running_, false)) return;
+  tree().stop(grace, on_output_);
+  for (const Stream stream : {Stream::error, Stream::out}) {
+    splitters_.at(index_of(stream)).flush([&](std::string_view line) { read_line(stream, line); });
+  }
+  log_.end_section();
+}
+
+void Supervisor::read_output(Stream stream, std::string_view chunk) {
+  log_.write(chunk);
+  splitters_.at(index_of(stream)).feed(chunk, [&](std::string_view line) {
+    read_line(stream, line);
+  });
+}
+
+void Supervisor::read_line(Stream stream, std::string_view line) {
+  std::string plain;
+  if (line.find('\x1b') != std::string_view::npos) line = plain = strip_escapes(line);
+  line = reader_(stream, line);
+  if (trim(line).empty()) return;
+  classifier_.read_line(line);
+  auto& last = last_lines_.at(index_of(stream));
+  if (last.size() == shown_lines.at(index_of(stream))) last.pop_front();
+  last.emplace_back(line.substr(0, shown_line_bytes));
+}
+
+void Supervisor::add_evidence(std::string_view line) { read_line(Stream::error, line); }
+
+Failure Supervisor::report_failure(const std::string& what, TrialReport& report) {
+  const auto oom_kills = read_oom_kill_count();
+  Failure failure = classifier_.classify(
+      {.killed = exit_status_.killed,
+       .bus_error = exit_status_.bus_error,
+       .oom_kill_counted = oom_kills && oom_kills_before_ && *oom_kills > *oom_kills_before_});
+  if (failure.message.empty()) {
+    const auto& lines = last_lines_[last_lines_[1].empty() ? 0 : 1];
+    failure.message = one_line(lines.empty() ? what : lines.back());
+  }
+  apply_failure(failure, report);
+  report.error = std::make_exception_ptr(WorkloadError(with_last_output(what)));
+  return failure;
+}
+
+void Supervisor::report_stop(End end, const Limits& limits, TrialReport& report) {
+  report.abandoned = end == End::out_of_time;
+  if (end != End::timed_out) return;
+  report.outcome = Outcome::timeout;
+  report.message = "stopped at the timeout of " + format_seconds(limits.timeout.value_or(0));
+  // One rank out of memory often leaves the others waiting for ever.
+  if (const Failure failure = classifier_.classify(); failure.outcome == Outcome::out_of_memory) {
+    report.message += ", after: " + failure.message;
+  }
+}
+
+std::string Supervisor::with_last_output(const std::string& what) const {
+  std::string lines;
+  for (const auto& stream : last_lines_) {
+    for (const std::string& line : stream) lines += "\n  " + printable(line);
+  }
+  return what + (lines.empty() ? ". It printed nothing." : ". Its last output:" + lines);
+}
+
+void Supervisor::annotate(Result& result) const {
+  if (const auto& path = log_.path()) result.workload["log_file"] = path->string();
+  if (const auto& problem = log_.problem()) {
+    result.warnings.push_back("The workload's output could not all be logged: " + *problem + ".");
+  }
+}
+
+void require_program(const std::string& name, std::string_view role) {
+  if (find_program(name)) return;
+  std::error_code ignored;
+  const char* fix = "Check its name and your PATH, or give its full path.";
+  if (std::filesystem::is_regular_file(name, ignored)) {
+    fix = "The file exists: make it executable and write ./ before a bare name, or put its "
+          "interpreter first.";
+  } else if (name.find(' ') != std::string::npos) {
+    fix = "No shell runs the command: give each argument separately, or use sh -c '...'.";
+  }
+  throw OptionError(fmt::format("{} '{}' was not found as a program. {}", role, one_line(name), fix));
+}
+
+}  // namespace batchfit

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <deque>
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "batchfit/options.hpp"
+#include "core/failure.hpp"
+#include "core/line_splitter.hpp"
+#include "platform/process.hpp"
+#include "platform/tree_memory.hpp"
+#include "workload/output_log.hpp"
+#include "workload/workload.hpp"
+
+namespace batchfit {
+
+struct SupervisorSettings {
+  std::optional<std::filesystem::path> log_file = {};
+  Heartbeat heartbeat = {};
+};
+
+/// Runs one process tree at a time for a workload: reads its output, follows its memory, stops it
+/// at a limit, and says why it failed.
+class Supervisor {
+ public:
+  struct Limits {
+    std::optional<Bytes> memory_bytes = {};
+    std::optional<double> timeout = {};
+    std::optional<double> seconds_left = {};
+  };
+
+  /// Why waiting ended. After any but `done`, the tree is gone.
+  enum class End { done, exited, over_memory, timed_out, out_of_time };
+
+  /// Sees each line first, and returns the part that is the workload's own output.
+  using LineReader = std::function<std::string_view(Stream, std::string_view)>;
+
+  Supervisor(const Options& options, SupervisorSettings settings, LineReader reader);
+
+  /// Starts a section of the log, and forgets the earlier output.
+  void begin(std::string title);
+  /// Throws std::system_error if the program cannot be started.
+  void start(const Launch& launch);
+  /// Throws Interrupted.
+  End wait(const Limits& limits, const std::function<bool()>& is_done = {});
+  void stop(double grace_seconds);
+
+  [[nodiscard]] bool is_running() const { return running_; }
+  [[nodiscard]] ProcessTree& tree() { return *tree_; }
+  [[nodiscard]] TreeMemory& memory() { return *memory_; }
+  /// After `End::exited`.
+  [[nodiscard]] const ExitStatus& exit_status() const { return exit_status_; }
+
+  /// Takes a line as the workload's own word on its failure.
+  void add_evidence(std::string_view line);
+  /// Classifies a failure into the report. `what` is a sentence on it, without a full stop.
+  Failure report_failure(const std::string& what, TrialReport& report);
+  /// Reports an end that the supervisor brought about, other than for memory.
+  void report_stop(End end, const Limits& limits, TrialReport& report);
+  /// `what`, and the workload's last lines.
+  [[nodiscard]] std::string with_last_output(const std::string& what) const;
+  void annotate(Result& result) const;
+
+ private:
+  void read_output(Stream stream, std::string_view chunk);
+  void read_line(Stream stream, std::string_view line);
+  [[nodiscard]] std::optional<End> check(const Limits& limits, double elapsed);
+
+  Heartbeat heartbeat_;
+  LineReader reader_;
+  OutputHandler on_output_;
+  OutputLog log_;
+  FailureClassifier classifier_;
+  std::array<LineSplitter, 2> splitters_;
+  std::array<std::deque<std::string>, 2> last_lines_;
+  std::optional<std::int64_t> oom_kills_before_;
+  ExitStatus exit_status_;
+  bool running_ = false;
+  std::optional<TreeMemory> memory_;
+  std::optional<ProcessTree> tree_;
+};
+
+/// Throws OptionError unless `name` is a program that can be run.
+void require_program(const std::string& name, std::string_view role);
+
+}  // namespace batchfit

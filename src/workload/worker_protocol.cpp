@@ -1,0 +1,62 @@
+#include "workload/worker_protocol.hpp"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "core/quantities.hpp"
+#include "core/text.hpp"
+
+namespace batchfit {
+namespace {
+
+using Kind = WorkerMessage::Kind;
+using Verb = std::pair<std::string_view, Kind>;
+
+constexpr std::string_view marker = "@batchfit ";
+constexpr std::array<Verb, 6> verbs{{{"ready", Kind::ready},
+                                     {"ok", Kind::ok},
+                                     {"error", Kind::error},
+                                     {"info", Kind::info},
+                                     {"warning", Kind::warning},
+                                     {"refuse", Kind::refuse}}};
+
+WorkerMessage parse_figures(std::string_view text) {
+  WorkerMessage message{.kind = Kind::ok};
+  for (const auto field : split(text, " \t")) {
+    const auto equals = field.find('=');
+    const auto name = field.substr(0, equals);
+    // Other words are left for later versions of the protocol.
+    if (name != "seconds" && name != "items" && name != "peak_bytes") continue;
+    const double value = parse_number(field.substr(equals + 1)).value_or(-1);
+    if (value < 0 || value > 0x1p62) {
+      return {.text = fmt::format("'{}' is not a name, = and a number of zero or more with a "
+                                  "decimal point",
+                                  one_line(field))};
+    }
+    if (name == "seconds") message.measurement.seconds = value;
+    if (name == "items") message.measurement.items = value;
+    if (name == "peak_bytes") message.measurement.peak_bytes = static_cast<Bytes>(value);
+  }
+  return message;
+}
+
+}  // namespace
+
+WorkerLine parse_worker_line(std::string_view line) {
+  for (auto at = line.find(marker); at != std::string_view::npos; at = line.find(marker, at + 1)) {
+    const std::string_view rest = trim(line.substr(at + marker.size()));
+    const std::string_view word = rest.substr(0, rest.find_first_of(" \t"));
+    const auto* verb = std::ranges::find(verbs, word, &Verb::first);
+    if (verb == verbs.end()) continue;
+    const std::string_view text = trim(rest.substr(word.size()));
+    return {line.substr(0, at), verb->second == Kind::ok
+                                    ? parse_figures(text)
+                                    : WorkerMessage{verb->second, printable(text)}};
+  }
+  return {line, std::nullopt};
+}
+
+}  // namespace batchfit

@@ -1,0 +1,245 @@
+#include "workload/worker_workload.hpp"
+
+#include <algorithm>
+#include <system_error>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "batchfit/errors.hpp"
+#include "core/quantities.hpp"
+#include "core/text.hpp"
+#include "workload/step_loop.hpp"
+
+namespace batchfit {
+namespace {
+
+using Kind = WorkerMessage::Kind;
+using End = Supervisor::End;
+
+constexpr double default_start_timeout = 600;
+constexpr double shortest_start_timeout = 30;
+constexpr double exit_patience_seconds = 2;
+constexpr std::size_t most_notes = 100;
+// The same steps in another script peak a little differently: other imports, other buffers.
+constexpr Bytes reserve_fraction = 100;
+
+}  // namespace
+
+WorkerWorkload::WorkerWorkload(Worker worker, const Options& options, SupervisorSettings settings)
+    : worker_(std::move(worker)),
+      options_(options),
+      budget_(options.memory_limit),
+      supervisor_(options, std::move(settings),
+                  [this](Stream stream, std::string_view line) { return read_line(stream, line); }) {
+  require_program(worker_.argv.at(0), "The worker");
+  if (worker_.start_timeout && !(*worker_.start_timeout > 0)) {
+    throw OptionError("`start_timeout` must be a number of seconds above 0.");
+  }
+  if (!worker_.start_timeout) {
+    worker_.start_timeout =
+        std::max(options.timeout.value_or(default_start_timeout), shortest_start_timeout);
+  }
+}
+
+WorkerWorkload::~WorkerWorkload() {
+  if (!supervisor_.is_running()) return;
+  try {
+    supervisor_.tree().close_input();
+    supervisor_.wait({.timeout = exit_patience_seconds});
+  } catch (const std::exception&) {
+    // The tree is killed either way.
+  }
+}
+
+WarmUp WorkerWorkload::prepare() {
+  TrialReport report;
+  const double started = now_seconds();
+  const auto& budget = options_.time_budget;
+  if (!start(budget ? std::optional(started + *budget) : std::nullopt, report)) {
+    report.wall_seconds = now_seconds() - started;
+    failed_start_ = std::move(report);
+  }
+  return can_release_ ? WarmUp::every_trial : WarmUp::once_per_size;
+}
+
+TrialReport WorkerWorkload::run(const TrialRequest& request) {
+  if (auto failed = std::exchange(failed_start_, std::nullopt)) return std::move(*failed);
+  const double started = now_seconds();
+  const auto deadline =
+      request.seconds_left ? std::optional(started + *request.seconds_left) : std::nullopt;
+  const bool was_used = supervisor_.is_running() && !sizes_run_.empty();
+  TrialReport report = attempt(request, deadline);
+  if (was_used && suspect_process_) {
+    supervisor_.stop(exit_patience_seconds);
+    const TrialReport first = std::exchange(report, attempt(request, deadline));
+    if (first.outcome == Outcome::error && report.outcome == Outcome::ok) {
+      report.warnings.push_back(fmt::format(
+          "The worker failed at batch size {} and passed after a restart. The failure: {}",
+          request.batch_size, first.message));
+    }
+  }
+  report.wall_seconds = now_seconds() - started;
+  return report;
+}
+
+TrialReport WorkerWorkload::attempt(TrialRequest request, std::optional<double> deadline) {
+  TrialReport report;
+  suspect_process_ = false;
+  if (supervisor_.is_running() && can_release_ && !sizes_run_.empty()) release(deadline);
+  if (!supervisor_.is_running() && !start(deadline, report)) return report;
+
+  const BatchSize size = request.batch_size;
+  supervisor_.begin(fmt::format("batch size {}", size));
+  supervisor_.memory().reset_peak();
+  baseline_bytes_ = supervisor_.memory().current_bytes();
+  budget_.refresh(baseline_bytes_);
+  // A worker that cannot release may still hold what earlier trials took.
+  const Bytes kept = can_release_ ? 0 : baseline_bytes_ - loaded_bytes_;
+  const bool holds_leftovers = !sizes_run_.empty() && kept > 4 * mebibyte;
+  const bool ran_larger = !sizes_run_.empty() && *sizes_run_.rbegin() > size;
+  if (holds_leftovers) baseline_bytes_ = loaded_bytes_;
+  if (sizes_run_.insert(size).second) request.warmup_steps = 1;
+
+  report.wall_seconds = 0;
+  run_steps(request, options_, report, [&] { return step(size, deadline, report); });
+  if (holds_leftovers && report.host) {
+    if (report.host->over_limit()) {
+      suspect_process_ = true;
+    } else if (ran_larger) {
+      report.host.reset();
+    }
+  }
+  if (reports_own_peak_) budget_.warn_if_short(*reports_own_peak_, report);
+  return report;
+}
+
+bool WorkerWorkload::start(std::optional<double> deadline, TrialReport& report) {
+  budget_.refresh(0);
+  supervisor_.begin("worker start");
+  sizes_run_.clear();
+  baseline_bytes_ = 0;
+  reply_.reset();
+  try {
+    supervisor_.start({.argv = worker_.argv, .takes_input = true});
+  } catch (const std::system_error& error) {
+    throw OptionError(fmt::format("The worker cannot be started: {}.", one_line(error.what())));
+  }
+  supervisor_.tree().send(worker_.preamble);
+
+  const auto ready = await(Kind::ready, limits(worker_.start_timeout, deadline),
+                           "Before it said '@batchfit ready'", report);
+  if (report.outcome == Outcome::timeout) {
+    throw WorkloadError(supervisor_.with_last_output(fmt::format(
+        "The worker did not say '@batchfit ready' within {}. Does it flush its output? If it only "
+        "needs longer, raise --start-timeout",
+        format_seconds(worker_.start_timeout.value_or(0)))));
+  }
+  if (!ready) {
+    read_memory(report);
+    supervisor_.stop(exit_patience_seconds);
+    return false;
+  }
+  const auto features = split(ready->text, " \t");
+  can_release_ = std::ranges::find(features, "release") != features.end();
+  loaded_bytes_ = supervisor_.memory().current_bytes();
+  return true;
+}
+
+// If releasing fails, a restart does the same.
+void WorkerWorkload::release(std::optional<double> deadline) {
+  TrialReport ignored;
+  supervisor_.memory().reset_peak();
+  supervisor_.tree().send("release\n");
+  if (!await(Kind::ok, limits(worker_.start_timeout, deadline), "On release", ignored)) {
+    supervisor_.stop(exit_patience_seconds);
+  }
+}
+
+std::optional<StepTime> WorkerWorkload::step(BatchSize size, std::optional<double> deadline,
+                                             TrialReport& report) {
+  const double started = now_seconds();
+  supervisor_.tree().send(fmt::format("step {}\n", size));
+  const auto reply = await(Kind::ok, limits(options_.timeout, deadline),
+                           fmt::format("At batch size {}", size), report);
+  if (reply) {
+    reports_own_peak_ = reports_own_peak_.value_or(false) || reply->measurement.peak_bytes;
+  }
+  read_memory(report);
+  if (!reply) return std::nullopt;
+  return apply_measurement(reply->measurement, {replied_at_ - started, static_cast<double>(size)},
+                           report);
+}
+
+std::optional<WorkerMessage> WorkerWorkload::await(Kind expected, const Supervisor::Limits& limits,
+                                                   const std::string& when, TrialReport& report) {
+  const End end = supervisor_.wait(limits, [this] { return reply_.has_value(); });
+  auto reply = std::exchange(reply_, std::nullopt);
+  if (end != End::done && end != End::exited) {
+    supervisor_.report_stop(end, limits, report);
+    return std::nullopt;
+  }
+  if (end == End::done && reply && reply->kind == expected) return reply;
+
+  if (!reply || reply->kind == expected) {
+    const Failure failure = supervisor_.report_failure(
+        fmt::format("{}, the worker {}", when, supervisor_.exit_status().description), report);
+    suspect_process_ = failure.outcome == Outcome::error;
+  } else if (reply->kind == Kind::error) {
+    supervisor_.add_evidence(reply->text);
+    const Failure failure = supervisor_.report_failure(when + ", the worker failed", report);
+    suspect_process_ = failure.fatal;
+    if (failure.doubtful) supervisor_.stop(exit_patience_seconds);
+  } else if (reply->kind == Kind::refuse) {
+    throw OptionError(reply->text);
+  } else {
+    throw WorkloadError(fmt::format(
+        "{}, the worker broke the protocol: {}.", when,
+        reply->kind == Kind::malformed ? reply->text
+                                       : "it must say 'ready' once, then answer each request once"));
+  }
+  return std::nullopt;
+}
+
+std::string_view WorkerWorkload::read_line(Stream stream, std::string_view line) {
+  if (stream != Stream::out) return line;
+  auto [own_output, message] = parse_worker_line(line);
+  if (!message) return own_output;
+  if (message->kind == Kind::info) {
+    const auto space = std::min(message->text.find(' '), message->text.size());
+    if (info_.size() < most_notes) info_[message->text.substr(0, space)] = trim(message->text.substr(space));
+  } else if (message->kind == Kind::warning) {
+    if (warnings_.size() < most_notes && std::ranges::count(warnings_, message->text) == 0) {
+      warnings_.push_back(message->text);
+    }
+  } else if (!reply_) {
+    reply_ = std::move(message);
+    replied_at_ = now_seconds();
+  }
+  return own_output;
+}
+
+void WorkerWorkload::read_memory(TrialReport& report) {
+  const auto peak = supervisor_.memory().peak_bytes();
+  if (!peak) return;
+  MemoryReading reading = budget_.reading(*peak, reports_own_peak_.value_or(true));
+  reading.baseline_bytes = baseline_bytes_;
+  reading.reserve_bytes = *peak / reserve_fraction;
+  reading.enforced = true;
+  if (!reports_own_peak_.value_or(false) || report.outcome == Outcome::ok) report.host = reading;
+}
+
+// Until a step has replied, a limit in bytes may be about a peak that the worker will report.
+Supervisor::Limits WorkerWorkload::limits(std::optional<double> timeout,
+                                          std::optional<double> deadline) const {
+  return {budget_.resident_limit(reports_own_peak_.value_or(true)), timeout,
+          deadline ? std::optional(*deadline - now_seconds()) : std::nullopt};
+}
+
+void WorkerWorkload::annotate(Result& result) const {
+  result.workload.insert(info_.begin(), info_.end());
+  result.warnings.insert(result.warnings.end(), warnings_.begin(), warnings_.end());
+  supervisor_.annotate(result);
+}
+
+}  // namespace batchfit

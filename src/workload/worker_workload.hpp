@@ -1,0 +1,71 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "workload/memory_budget.hpp"
+#include "workload/supervisor.hpp"
+#include "workload/worker_protocol.hpp"
+#include "workload/workload.hpp"
+
+namespace batchfit {
+
+struct Worker {
+  std::vector<std::string> argv;
+  /// Sent to the worker's input before any request.
+  std::string preamble = {};
+  /// Seconds that it may take to load.
+  std::optional<double> start_timeout = {};
+};
+
+/// Runs steps in a long-lived process, and starts it again whenever it has to end.
+class WorkerWorkload final : public Workload {
+ public:
+  /// Throws OptionError.
+  WorkerWorkload(Worker worker, const Options& options, SupervisorSettings settings);
+  ~WorkerWorkload() override;
+
+  WarmUp prepare() override;
+  TrialReport run(const TrialRequest& request) override;
+  void annotate(Result& result) const override;
+
+ private:
+  [[nodiscard]] TrialReport attempt(TrialRequest request, std::optional<double> deadline);
+  [[nodiscard]] bool start(std::optional<double> deadline, TrialReport& report);
+  void release(std::optional<double> deadline);
+  [[nodiscard]] std::optional<StepTime> step(BatchSize size, std::optional<double> deadline,
+                                             TrialReport& report);
+  /// The reply, or nothing with the failure in `report`.
+  [[nodiscard]] std::optional<WorkerMessage> await(WorkerMessage::Kind expected,
+                                                   const Supervisor::Limits& limits,
+                                                   const std::string& when, TrialReport& report);
+  std::string_view read_line(Stream stream, std::string_view line);
+  void read_memory(TrialReport& report);
+  [[nodiscard]] Supervisor::Limits limits(std::optional<double> timeout,
+                                          std::optional<double> deadline) const;
+
+  Worker worker_;
+  Options options_;
+  MemoryBudget budget_;
+  std::optional<WorkerMessage> reply_;
+  double replied_at_ = 0;
+  std::map<std::string, std::string> info_;
+  std::vector<std::string> warnings_;
+  /// A failure of the first start, which the first trial then reports.
+  std::optional<TrialReport> failed_start_;
+  bool can_release_ = false;
+  /// Unknown until the first step has replied.
+  std::optional<bool> reports_own_peak_;
+  /// The last trial failed in a way that a fresh process might not.
+  bool suspect_process_ = false;
+  /// Of the present process.
+  std::set<BatchSize> sizes_run_;
+  Bytes loaded_bytes_ = 0;
+  Bytes baseline_bytes_ = 0;
+  Supervisor supervisor_;
+};
+
+}  // namespace batchfit
