@@ -1,0 +1,335 @@
+"""Finds the batch axis of an ONNX model and builds valid inputs of any batch size."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import math
+import os
+import re
+import shlex
+from collections.abc import Container, Sequence
+from typing import Any, NamedTuple
+
+# The worker reports a missing NumPy, so nothing here may need it at import time.
+with contextlib.suppress(ImportError):
+    import numpy as np
+
+Array = Any
+DTYPES = {"float": "float32", "double": "float64", "string": "object"}
+PLAIN_TYPE = r"(?:optional\()?tensor\((float|float16|double|u?int(?:8|16|32|64)|bool|string)\)+"
+# Best first: in [B, N, 3], N counts points.
+BATCH_NAMES = (r".*batch.*", r"b|bs|bsz", r"n")
+SEQUENCE_NAME = r"(?i)^t$|seq|time|len|frame|token"
+EXPORTER_NAME = r".*:\d+|unk_+\d+|s\d+|.*DynamicDimension.*|.*_dynamic_axes_\d+"
+FUNCTIONS = {"floor": math.floor, "ceiling": math.ceil, "Min": min, "Max": max}
+ARITHMETIC = (ast.BinOp, ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Call, ast.Load)
+
+
+class UsageError(Exception):
+    """Something that the user must change. The text names the cause and the fix."""
+
+
+class Input(NamedTuple):
+    name: str
+    dtype: str
+    axes: list[int | str]  # A fixed size, or the label of a free axis.
+
+    @property
+    def labels(self) -> list[str]:
+        return [axis for axis in self.axes if isinstance(axis, str)]
+
+
+def read_input(name: str, onnx_type: str, shape: Sequence[int | str | None]) -> Input:
+    plain = re.fullmatch(PLAIN_TYPE, onnx_type)
+    if not plain:
+        raise UsageError(
+            f"The input '{name}' has the type {onnx_type}, which batchfit cannot make. Export the "
+            "model with plain tensor inputs, or run it from a script of your own with --worker."
+        )
+    axes = [
+        f"{name}:{index}" if axis is None or axis in (-1, "-1", "", "?", "None") else axis
+        for index, axis in enumerate(shape)
+    ]
+    return Input(name, DTYPES.get(plain[1], plain[1]), axes)
+
+
+def describe(item: Input, axes: Sequence[int | str]) -> str:
+    dtype = "string" if item.dtype == "object" else item.dtype
+    return f"{item.name} {dtype}[{','.join(map(str, axes))}]"
+
+
+def read_pairs(flag: str, form: str, texts: Sequence[str], known: Sequence[str]) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for text in texts:
+        name, _, value = text.partition("=")
+        name = name.strip()
+        if not name or not value:
+            raise UsageError(f"{flag} takes {form}, not '{text}'.")
+        if name not in known:
+            choice = f"Choose from: {', '.join(known)}" if known else "This model needs none"
+            raise UsageError(f"{flag} names '{name}', which the model does not have. {choice}.")
+        if name in pairs:
+            raise UsageError(f"{flag} gives '{name}' twice. Keep one.")
+        pairs[name] = value
+    return pairs
+
+
+def formula_names(label: str, labels: Container[str]) -> list[str]:
+    """The names in a label such as 'past + 1', or none if the label is itself only a name."""
+    try:
+        nodes = list(ast.walk(ast.parse(label, mode="eval").body))
+    except (SyntaxError, ValueError):
+        return []
+    names = [node.id for node in nodes if isinstance(node, ast.Name) and node.id not in FUNCTIONS]
+    numbers = [node for node in nodes if isinstance(node, ast.Constant) and type(node.value) is int]
+    # The label is evaluated later, so nothing but arithmetic may pass.
+    safe = all(isinstance(node, (ast.Name, *ARITHMETIC)) or node in numbers for node in nodes)
+    # 'seq-len' parses too, but is one name.
+    meant = len(nodes) > 2 and (numbers or any(name in labels for name in names))
+    return names if safe and meant else []
+
+
+def find_batch(inputs: list[Input], names: list[str], pinned: set[str], wanted: str) -> set[str]:
+    """The labels that stand for the batch size. Only an unsure guess yields to a `pinned` one."""
+
+    def at(index: int) -> list[str]:
+        found = [item.axes[index] for item in inputs if index < len(item.axes)]
+        return [label for label in found if isinstance(label, str) and label in names]
+
+    def with_peers(batch: set[str], index: int, pattern: str) -> set[str]:
+        # Some exporters give the same axis another label in each input, or none.
+        taken = pinned.union(*(item.labels for item in inputs if batch & set(item.labels)))
+        taken.update(str(axis) for item in inputs for axis in item.axes[index + 1 :])
+        return batch | {x for x in at(index) if x not in taken and re.fullmatch(pattern, x)}
+
+    def by_name(batch: list[str]) -> set[str]:
+        index = next((item.axes.index(batch[0]) for item in inputs if batch[0] in item.axes), 0)
+        return with_peers(set(batch), index, EXPORTER_NAME)
+
+    shapes = ", ".join(describe(item, item.axes) for item in inputs)
+    if wanted in names:
+        return by_name([wanted])
+    if wanted.isdecimal() and at(int(wanted)):
+        return with_peers({at(int(wanted))[0]}, int(wanted), ".*")
+    if wanted and names:
+        raise UsageError(
+            f"--batch-axis {wanted} is no free axis of the inputs: {shapes}. Give the name of a "
+            "free axis, or its index from 0."
+        )
+    # In [1, N, 3] the batch is fixed and N is something else.
+    loose = {x for item in inputs if item.labels and item.axes[0] != 1 for x in item.labels}
+    for pattern in BATCH_NAMES:
+        named = [x for x in names if re.fullmatch(pattern, x, re.IGNORECASE)]
+        named = [x for x in named if pattern != "n" or x in loose - pinned]
+        if named:
+            return by_name(named)
+    leading = [x for x in at(0) if not re.search(SEQUENCE_NAME, x) or x.endswith(":0")]
+    leading = [x for x in leading if next(i for i in inputs if x in i.axes).axes[0] == x]
+    if leading:
+        return with_peers({next((x for x in leading if x not in pinned), leading[0])}, 0, ".*")
+    other = f" If one of {', '.join(names)} is the batch, name it with --batch-axis."
+    raise UsageError(
+        f"The model's batch size is fixed: its inputs are {shapes}. Export it again with a dynamic "
+        "batch axis, for example torch.onnx.export(..., dynamic_axes={"
+        f"'{inputs[0].name}': {{0: 'batch'}}}}).{other if names else ''}"
+    )
+
+
+def open_samples(path: str) -> Array:
+    """Maps the file, so that samples which no batch uses take no memory."""
+    try:
+        with open(path, "rb") as file:
+            magic = file.read(6)
+        if magic != b"\x93NUMPY":
+            kind = "an archive such as .npz" if magic.startswith(b"PK") else "not a .npy file"
+            raise UsageError(f"--input: '{path}' is {kind}. Write one array with numpy.save.")
+        samples = np.load(path, mmap_mode="r", allow_pickle=False)
+    except OSError as error:
+        raise UsageError(
+            f"--input: '{path}' cannot be read: {error.strerror}. Check the path."
+        ) from error
+    except Exception as error:  # A damaged header raises several kinds.
+        raise UsageError(
+            f"--input: '{path}' is cut short, damaged or holds Python objects ({error}). Write it "
+            "again with numpy.save, as an array of numbers or of str."
+        ) from error
+    if samples.size == 0:
+        raise UsageError(f"--input: '{path}' is empty. Save at least one sample in it.")
+    return samples
+
+
+def convert(values: Array, item: Input, path: str) -> Array:
+    """Casts to the input's type. Floats may be rounded; no other value may change."""
+    if item.dtype == "object" and values.dtype.kind in "US":
+        text = np.char.decode(values, errors="replace") if values.dtype.kind == "S" else values
+        return np.array(text, dtype=object, order="C")
+    if item.dtype != "object" and values.dtype.kind in "biuf":
+        with np.errstate(all="ignore"):
+            cast = np.array(values, dtype=item.dtype, order="C")
+        if np.all(np.isinf(cast) == np.isinf(values) if cast.dtype.kind == "f" else cast == values):
+            return cast
+    raise UsageError(
+        f"--input: the {values.dtype.name} values in '{path}' do not fit the input "
+        f"{describe(item, item.axes)}. Save them in that type."
+    )
+
+
+class Inputs:
+    """A model's inputs, with every axis but the batch settled."""
+
+    def __init__(
+        self, inputs: list[Input], dims: Sequence[str], files: Sequence[str], batch_axis: str = ""
+    ) -> None:
+        if not inputs:
+            raise UsageError("The model has no inputs. Export it with its data as an input.")
+        self.inputs = inputs
+        labels = list(dict.fromkeys(label for item in inputs for label in item.labels))
+        self.needs = {label: formula_names(label, labels) or [label] for label in labels}
+        names = list(dict.fromkeys(name for label in labels for name in self.needs[label]))
+        self.sizes: dict[str, int] = {}
+        known = list(dict.fromkeys(names + labels))
+        for name, size in read_pairs("--dim", "NAME=SIZE", dims, known).items():
+            if not size.strip().isdecimal() or not 0 < int(size) < 2**63:
+                raise UsageError(f"--dim {name} must be a whole number above 0, not '{size}'.")
+            self.sizes[name] = int(size)
+        self.files = read_pairs("--input", "NAME=FILE.npy", files, [item.name for item in inputs])
+        self.files = {name: os.path.expanduser(path) for name, path in self.files.items()}
+        for item in inputs:
+            # ONNX Runtime shows an input of unknown rank as a scalar, so the samples tell.
+            if item.name in self.files and not item.axes:
+                samples = open_samples(self.files[item.name])
+                for index in range(samples.ndim if samples.size > 1 else 0):
+                    names.append(f"{item.name}:{index}")
+                    item.axes.append(names[-1])
+                    self.needs[names[-1]] = [names[-1]]
+
+        self.batch = find_batch(inputs, names, set(self.sizes), batch_axis)
+        for name in sorted(self.batch & set(self.sizes)):
+            raise UsageError(
+                f"--dim sets '{name}', the batch axis, whose size batchfit searches for. Leave it "
+                "out, or name another axis with --batch-axis."
+            )
+        for item in inputs:
+            if item.name in self.files:
+                self._take_sizes(item)
+        unsettled = {name for x in self.needs if x not in self.sizes for name in self.needs[x]}
+        missing = [name for name in names if name in unsettled - self.batch - set(self.sizes)]
+        if missing:
+            flags = " ".join("--dim " + shlex.quote(f"{name}=128") for name in missing)
+            shapes = ", ".join(describe(item, item.axes) for item in inputs)
+            raise UsageError(
+                f"The model's inputs have free axes besides the batch: {shapes}. Give the sizes "
+                f"that you will use, for example: {flags}"
+            )
+
+    def describe(self) -> str:
+        def show(axis: int | str) -> int | str:
+            if axis in self.batch:
+                return "batch"
+            return axis if self._grows(axis) else self._size(axis, 1)
+
+        return ", ".join(describe(item, [show(x) for x in item.axes]) for item in self.inputs)
+
+    def build(self, batch_size: int) -> dict[str, Array]:
+        feeds = {}
+        for item in self.inputs:
+            shape = [self._size(axis, batch_size) for axis in item.axes]
+            make = self._repeat_samples if item.name in self.files else self._generate
+            feeds[item.name] = make(item, shape)
+        return feeds
+
+    def _grows(self, axis: int | str) -> bool:
+        return isinstance(axis, str) and not self.batch.isdisjoint(self.needs[axis])
+
+    def _size(self, axis: int | str, batch_size: int) -> int:
+        if isinstance(axis, int):
+            return axis
+        sizes = {**self.sizes, **dict.fromkeys(self.batch, batch_size)}
+        if axis in sizes:
+            return sizes[axis]
+        with contextlib.suppress(ArithmeticError, TypeError):
+            size = int(eval(axis, {"__builtins__": {}, **FUNCTIONS}, sizes))
+            if size >= 0:
+                return size
+        example = shlex.quote(f"{axis}=128")
+        raise UsageError(f"The axis '{axis}' works out to no valid size. Set it: --dim {example}")
+
+    def _samples(self, item: Input) -> Array:
+        path = self.files[item.name]
+        samples = saved = open_samples(path)
+        batch = tuple(index for index, axis in enumerate(item.axes) if self._grows(axis))
+        if samples.ndim == len(item.axes) - len(batch):
+            samples = np.expand_dims(samples, batch)
+        elif not item.axes:
+            samples = samples.reshape(())
+        if samples.ndim != len(item.axes) or any(
+            isinstance(axis, int) and axis != samples.shape[i] for i, axis in enumerate(item.axes)
+        ):
+            raise UsageError(
+                f"--input: '{path}' has the shape {list(saved.shape)}, but the input is "
+                f"{describe(item, item.axes)}. Save one sample, or several along the batch axis."
+            )
+        return samples
+
+    def _take_sizes(self, item: Input) -> None:
+        for index, size in enumerate(self._samples(item).shape):
+            axis = item.axes[index]
+            is_free = isinstance(axis, str) and not self._grows(axis)
+            if is_free and self.sizes.setdefault(str(axis), size) != size:
+                raise UsageError(
+                    f"--input: '{self.files[item.name]}' has {axis}={size}, but --dim or another "
+                    f"sample has {axis}={self.sizes[str(axis)]}. Make them agree."
+                )
+
+    def _repeat_samples(self, item: Input, shape: list[int]) -> Array:
+        used = self._samples(item)[(*(slice(size) for size in shape), ...)]
+        values = convert(used, item, self.files[item.name])
+        for index, size in enumerate(shape):
+            if values.shape[index] != size:
+                values = values.take(np.arange(size) % values.shape[index], axis=index)
+        return values
+
+    def _generate(self, item: Input, shape: list[int]) -> Array:
+        values = np.empty(shape, item.dtype)
+        kind = values.dtype.kind
+        name = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W\d]", "_", item.name).lower()
+
+        def says(words: str) -> bool:
+            return re.search(f"(^|_)({words})s?(_|$)", name) is not None
+
+        inner = [index for index, axis in enumerate(item.axes) if not self._grows(axis)]
+        if kind == "O":
+            values.fill("a short line of text")
+        elif says(r"\w*mask|use_cache"):
+            # A padding mask marks what to ignore.
+            values.fill(not says("pad|padding"))
+        elif kind == "b":
+            values.fill(False)
+        elif says("sr|sample_rate|sampling_rate") and values.itemsize > 1:
+            values.fill(16000)
+        elif kind != "f" and says("len|length|seqlen"):
+            values.fill(min(self._sequence_length(item), np.iinfo(values.dtype).max))
+        elif kind != "f" and says("pos|position") and inner:
+            np.moveaxis(values, inner[-1], -1)[...] = np.arange(shape[inner[-1]])
+        elif says("scale" if kind == "f" else "size|shape|num|count|k|step"):
+            values.fill(1)
+        elif kind == "f" or (values.itemsize == 1 and len(shape) > 2):
+            # Positive, for logarithms and divisions. Filled in blocks, so no copy adds to the peak.
+            block = np.random.default_rng(0).uniform(0.01, 1, 65521) * (1 if kind == "f" else 127)
+            flat = values.reshape(-1)
+            for start in range(0, flat.size, block.size):
+                flat[start : start + block.size] = block[: flat.size - start]
+        else:
+            values.fill(0)  # The one index that every table has.
+        return values
+
+    def _sequence_length(self, lengths: Input) -> int:
+        """The length of the input that `lengths` describes, taken to be the one named most alike."""
+        data = [item for item in self.inputs if len(item.axes) > max(len(lengths.axes), 1)]
+        if not data:
+            return 1
+        item = max(data, key=lambda x: len(os.path.commonprefix([x.name, lengths.name])))
+        inner = [axis for axis in item.axes if not self._grows(axis)]
+        free = [axis for axis in inner if isinstance(axis, str)]
+        return min((self._size(axis, 1) for axis in free or inner), default=1)

@@ -1,0 +1,313 @@
+"""Runs an ONNX model on request, over batchfit's worker protocol.
+
+The batchfit binary embeds this file and onnx_inputs.py and runs them on the user's interpreter.
+So they use only Python 3.9's library, NumPy and onnxruntime, and have no __file__.
+"""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import ctypes
+import gc
+import importlib
+import os
+import re
+import shlex
+import sys
+import time
+from typing import Any, NoReturn
+
+import onnx_inputs
+from onnx_inputs import UsageError
+
+CPU = "CPUExecutionProvider"
+CUDA = "CUDAExecutionProvider"
+ALIASES = {"trt": "tensorrt", "directml": "dml"}
+# TensorRT is never the default: it builds an engine for each batch size, which takes minutes.
+DEFAULT_GPUS = ("cuda", "rocm", "migraphx", "dml")
+GPUS_WITH_ARENA = ("cuda", "rocm", "migraphx", "tensorrt", "nvtensorrtrtx")
+GPUS = (*GPUS_WITH_ARENA, "dml", "webgpu")
+ALLOCATION_FAILURE = (
+    r"(?i)bad.alloc|failed to allocate|cannot allocate|alloc_failed|(out of|not enough) memory"
+)
+# What a release may leave behind: about what the first run takes for good.
+LEFTOVER_BYTES = 8 << 20
+
+
+def say(verb: str, text: str = "") -> None:
+    line = " ".join(["@batchfit", verb, *text.split()])
+    sys.stdout.flush()
+    sys.stdout.buffer.write(line.encode(errors="replace") + b"\n")
+    sys.stdout.buffer.flush()
+
+
+def say_error(error: Exception, hint: str = "") -> None:
+    say("error", f"{type(error).__module__}.{type(error).__name__}: {error} {hint}")
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"The ONNX worker's arguments are wrong: {message}.")
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = Parser(prog="onnx_worker", allow_abbrev=False)
+    parser.add_argument("--model", required=True)
+    parser.add_argument("--provider")
+    parser.add_argument("--threads", type=int)
+    parser.add_argument("--dim", action="append", default=[])
+    parser.add_argument("--input", action="append", default=[])
+    parser.add_argument("--batch-axis", default="")
+    arguments = parser.parse_args()
+    if arguments.threads is not None and not 0 < arguments.threads < 2**31:
+        raise UsageError(f"--threads must be a count of 1 or more, not {arguments.threads}.")
+    return arguments
+
+
+def import_runtime() -> Any:
+    # Official builds report their use over the network unless told not to.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    for package in ("numpy", "onnxruntime"):
+        try:
+            module = importlib.import_module(package)
+        except ImportError as error:
+            raise UsageError(
+                f"{sys.executable} cannot import {package} ({error}). Install it with "
+                f"`{shlex.quote(sys.executable)} -m pip install onnxruntime numpy`, or name an "
+                "interpreter that has it with --python."
+            ) from error
+    return module
+
+
+def short_name(provider: str) -> str:
+    name = provider.lower().removesuffix("executionprovider")
+    return ALIASES.get(name, name)
+
+
+def choose_providers(wanted: str | None, installed: list[str]) -> list[str]:
+    """The provider to use, then those that take the operators which it lacks."""
+    # Azure's provider only calls remote endpoints; the model itself would run on the CPU.
+    available = {short_name(name): name for name in installed if short_name(name) != "azure"}
+    if wanted is None:
+        wanted = next((name for name in DEFAULT_GPUS if name in available), "cpu")
+    name = short_name(wanted)
+    if name not in available:
+        raise UsageError(
+            f"--provider {wanted} is not available in the onnxruntime of {sys.executable}. Choose "
+            f"from: {', '.join(available)}; or install a build that has it (onnxruntime-gpu for "
+            "cuda and tensorrt)."
+        )
+    helpers = [CUDA] if "tensorrt" in name and "cuda" in available else []
+    return list(dict.fromkeys([available[name], *helpers, CPU]))
+
+
+def default_threads() -> int:
+    """0 leaves the choice to ONNX Runtime, which ignores the affinity mask."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 0
+    return allowed if allowed < (os.cpu_count() or 0) else 0
+
+
+def check_model_file(path: str) -> None:
+    try:
+        with open(path, "rb") as file:
+            start = file.read(64)
+    except OSError as error:
+        raise UsageError(
+            f"The model '{path}' cannot be read: {error.strerror}. Check the path."
+        ) from error
+    if not start:
+        raise UsageError(f"The model '{path}' is empty. Download or export it again.")
+    if start.startswith(b"version https://git-lfs"):
+        raise UsageError(f"'{path}' is a Git LFS pointer. Fetch the model with `git lfs pull`.")
+
+
+def explain_load_failure(path: str, detail: str) -> str:
+    if re.search(r"(?i)protobuf parsing failed|no graph was found|missing opset", detail):
+        problem = "is corrupt, cut short or not an ONNX file. Download or export it again"
+    elif re.search(r"(?i)external (data|initializer)|file.?size|no such file", detail):
+        problem = (
+            "keeps its weights in another file, which is missing or unusable. Put the whole file "
+            "in the model's folder, under the name that it was exported with"
+        )
+    elif re.search(r"(?i)IR version|opset|not a registered|NOT_IMPLEMENTED", detail):
+        problem = (
+            "needs a format or an operator that this onnxruntime lacks. Upgrade onnxruntime, or "
+            "export the model with an older opset"
+        )
+    else:
+        problem = "cannot be loaded. Check it with onnx.checker, or try another --provider"
+    return f"The model '{path}' {problem}. ONNX Runtime says: {detail}"
+
+
+def trim_heap() -> None:
+    with contextlib.suppress(AttributeError, OSError, TypeError):  # Only glibc has it.
+        ctypes.CDLL(None).malloc_trim(0)
+
+
+def resident_bytes() -> int:
+    """Anonymous memory only, as code is paged in by the first runs. 0 where it is unknown."""
+    with contextlib.suppress(OSError), open("/proc/self/statm") as file:
+        _, resident, shared = map(int, file.read().split()[:3])
+        return (resident - shared) * os.sysconf("SC_PAGE_SIZE")
+    return 0
+
+
+class Model:
+    def __init__(self, arguments: argparse.Namespace) -> None:
+        self.runtime = import_runtime()
+        self.path: str = arguments.model
+        self.threads: int = arguments.threads or default_threads()
+        self.providers = choose_providers(
+            arguments.provider, self.runtime.get_available_providers()
+        )
+        self.session: Any = None
+        self.feeds: dict[int, dict[str, onnx_inputs.Array]] = {}
+        self.outputs: object = None
+        self.passed: set[int] = set()
+        self.failed: set[int] = set()
+
+        check_model_file(self.path)
+        if CUDA in self.providers and hasattr(self.runtime, "preload_dlls"):
+            self.runtime.preload_dlls()  # Finds CUDA libraries that pip installed.
+        self._open()
+        inputs = [
+            onnx_inputs.read_input(x.name, x.type, x.shape) for x in self.session.get_inputs()
+        ]
+        self.inputs = onnx_inputs.Inputs(
+            inputs, arguments.dim, arguments.input, arguments.batch_axis
+        )
+        self.inputs.build(1)  # Refuses unusable samples before the search starts.
+        trim_heap()
+        self.idle_bytes = resident_bytes()
+
+    def _open(self) -> None:
+        options = self.runtime.SessionOptions()
+        options.intra_op_num_threads = self.threads
+        try:
+            # By path, so that weight files are looked for beside the model.
+            self.session = self.runtime.InferenceSession(
+                os.path.abspath(self.path), options, providers=self.providers
+            )
+        except Exception as error:
+            if isinstance(error, MemoryError) or re.search(ALLOCATION_FAILURE, str(error)):
+                raise
+            raise UsageError(explain_load_failure(self.path, str(error))) from error
+        # Otherwise a run that fails on the GPU is quietly repeated on the CPU.
+        self.session.disable_fallback()
+        wanted, self.providers = self.providers[0], self.session.get_providers()
+        if self.providers[0] != wanted:
+            say(
+                "warning",
+                f"{wanted} did not start, so the model runs on {self.providers[0]}. Check that "
+                "its driver and libraries are installed; the log has ONNX Runtime's reason.",
+            )
+        say("info", f"provider {self.providers[0]}")
+
+    def introduce(self) -> None:
+        say("info", f"inputs {self.inputs.describe()}")
+        say("info", f"onnxruntime {self.runtime.__version__}")
+        if short_name(self.providers[0]) in GPUS:
+            say(
+                "warning",
+                f"Device memory is not measured on {self.providers[0]}, so --memory-limit bounds "
+                "host memory only.",
+            )
+
+    def step(self, size: int) -> float:
+        if size not in self.feeds:
+            self.feeds.clear()
+            self.feeds[size] = self.inputs.build(size)
+        started = time.perf_counter()
+        # The last outputs live through the run, as they do in `out = session.run(...)`.
+        outputs = self.session.run(None, self.feeds[size])
+        seconds = time.perf_counter() - started
+        self.outputs = outputs
+        self.passed.add(size)
+        return seconds
+
+    def hint(self, size: int, message: str) -> str:
+        """Advice for a failure that the model or its inputs explain, if there is any."""
+        if len(self.passed) > 1 or size in self.passed or re.search(ALLOCATION_FAILURE, message):
+            return ""
+        mismatch = self.passed and re.search(r"(?i)mismatch|broadcast|dimension", message)
+        if size > 1 and (mismatch or "Reshape" in message):
+            return (
+                "(The model declares a dynamic batch axis, but a Reshape or a constant in it may "
+                "have one batch size baked in. Export it again from code that does not turn the "
+                "batch size into a plain number.)"
+            )
+        if not self.passed and re.search(r"INVALID_ARGUMENT|Reshape|broadcast", message):
+            return "(Check each --dim. If the model needs real values, give them with --input.)"
+        return ""
+
+    def release(self) -> None:
+        self.feeds.clear()
+        self.outputs = None
+        gc.collect()
+        if self._shrink_arenas():
+            trim_heap()
+            # A region that also holds weights or the small run's output cannot be given back.
+            if resident_bytes() <= self.idle_bytes + LEFTOVER_BYTES:
+                return
+        self.session = None
+        gc.collect()
+        trim_heap()
+        self._open()
+        trim_heap()
+        self.idle_bytes = resident_bytes()
+
+    def _shrink_arenas(self) -> bool:
+        """Arenas shrink only at the end of a run, so this makes the smallest one that works."""
+        sizes = ({1} - self.failed) | self.passed
+        if not sizes:
+            return False
+        options = self.runtime.RunOptions()
+        options.log_severity_level = 4  # A failure here is not the next trial's.
+        arenas = "cpu:0;gpu:0" if short_name(self.providers[0]) in GPUS_WITH_ARENA else "cpu:0"
+        options.add_run_config_entry("memory.enable_memory_arena_shrinkage", arenas)
+        try:
+            self.session.run(None, self.inputs.build(min(sizes)), options)
+        except Exception:
+            self.failed.add(min(sizes))
+            return False
+        return True
+
+
+def answer(model: Model, request: str) -> None:
+    if request == "release":
+        model.release()
+        say("ok")
+        return
+    step = re.fullmatch(r"step ([1-9]\d*)", request)
+    if not step:
+        raise UsageError(f"The request '{request}' is unknown. Send 'step N' or 'release'.")
+    size = int(step[1])
+    try:
+        say("ok", f"seconds={model.step(size):.9f}")
+    except UsageError:
+        raise
+    except Exception as error:
+        model.failed.add(size)
+        say_error(error, model.hint(size, str(error)))
+
+
+def main() -> int:
+    try:
+        model = Model(parse_arguments())
+        model.introduce()
+        say("ready", "release")
+        for line in sys.stdin.buffer:
+            if line.strip():
+                answer(model, line.decode(errors="replace").strip())
+    except UsageError as error:
+        say("refuse", str(error))
+        return 2
+    except Exception as error:  # The model did not load, so there is nothing to serve.
+        say_error(error)
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
