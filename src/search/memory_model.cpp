@@ -88,7 +88,12 @@ double MemoryModel::along_curve(double bytes) const {
       trend_.size() < 3
           ? worst
           : std::clamp((slope(0) - slope(1)) / (top().size - trend_[2].size), 0.0, worst);
-  const double tangent = slope(0) + bend * (top().size - trend_[1].size);
+  double tangent = slope(0) + bend * (top().size - trend_[1].size);
+  // Peaks do not bend down. Where they seem to, rounding has flattened the last slope.
+  if (slope(1) > slope(0)) {
+    const double overall = (top().bytes - trend_[2].bytes) / (top().size - trend_[2].size);
+    tangent = overall + (overall - slope(0));
+  }
   const double room = std::max(0.0, bytes - top().bytes);
   return top().size + 2 * room / (tangent + std::sqrt(tangent * tangent + 4 * bend * room));
 }
@@ -130,7 +135,7 @@ double MemoryModel::jump_to(double bytes) const {
   double size = std::min(along_curve(bytes), proportional_bound(bytes * margin));
   if (slope(0) == 0 || slope(1) > slope(0) / 2) return size;
   // Just past a knee the slope is understated, and the margin would be spent for certain.
-  return std::min(size, std::max(proportional_bound(bytes), 0.0));
+  return std::min(size, proportional_bound(bytes));
 }
 
 double MemoryModel::expected_limit() const { return along_line(limit_); }

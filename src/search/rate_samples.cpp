@@ -41,11 +41,8 @@ RateSamples::RateSamples(const TrialLog& log) {
   }
   std::erase_if(by_size_, [](const auto& entry) { return entry.second.empty(); });
   drop_outliers();
-  for (const auto& [size, samples] : by_size_) {
-    const Spread own = spread(size);
-    pooled_.squares += own.squares;
-    pooled_.degrees += own.degrees;
-  }
+  remove_drift();
+  for (const auto& [size, samples] : by_size_) pooled_ += spread(size);
 }
 
 void RateSamples::drop_outliers() {
@@ -64,6 +61,35 @@ void RateSamples::drop_outliers() {
     const double centre = percentile(rates, 51);
     std::erase_if(samples,
                   [&](const Sample& sample) { return std::abs(sample.log_rate - centre) > reach; });
+  }
+}
+
+// A machine that warms up makes whatever is timed later look slower. If repeats of the same sizes
+// show such a trend beyond doubt, every sample is moved to the level of the search's end.
+void RateSamples::remove_drift() {
+  double time_squares = 0;
+  double products = 0;
+  double end = 0;
+  Spread total;
+  for (const auto& [size, samples] : by_size_) {
+    double centre = 0;
+    for (const Sample& sample : samples) centre += sample.when / static_cast<double>(samples.size());
+    for (const Sample& sample : samples) {
+      time_squares += std::pow(sample.when - centre, 2);
+      products += (sample.when - centre) * (sample.log_rate - samples.front().log_rate);
+    }
+    total += spread(size);
+    end = std::max(end, samples.back().when);
+  }
+  constexpr double fewest_repeats = 3;
+  if (total.degrees < fewest_repeats || time_squares <= 0) return;
+  const double slope = products / time_squares;
+  const double explained = slope * products;
+  const double left = (total.squares - explained) / (total.degrees - 1);
+  // Looked at after every trial, so the bar is well above that of a single test.
+  if (explained <= 2 * std::pow(student_t_95(total.degrees - 1), 2) * left) return;
+  for (auto& [size, samples] : by_size_) {
+    for (Sample& sample : samples) sample.log_rate += slope * (end - sample.when);
   }
 }
 
@@ -99,6 +125,10 @@ double RateSamples::variance(BatchSize size) const {
                         (pooled_.degrees + usual_noise_weight);
   const Spread total = blended(size, pooled, pooled_weight);
   return std::max(least, total.squares / total.degrees);
+}
+
+double RateSamples::variance_of_mean(BatchSize size) const {
+  return variance(size) / static_cast<double>(by_size_.at(size).size());
 }
 
 std::optional<std::pair<double, double>> RateSamples::interval(BatchSize size) const {

@@ -9,7 +9,7 @@
 
 namespace batchfit {
 
-/// The throughput samples of the passing sizes, on a log scale and cleared of outliers.
+/// The throughput samples of the passing sizes, on a log scale and cleared of outliers and drift.
 class RateSamples {
  public:
   struct Sample {
@@ -26,6 +26,7 @@ class RateSamples {
   [[nodiscard]] double mean(BatchSize size) const;
   /// The variance of one sample at `size`, which need not have any yet.
   [[nodiscard]] double variance(BatchSize size) const;
+  [[nodiscard]] double variance_of_mean(BatchSize size) const;
   /// How many samples repeat an earlier one at the same size.
   [[nodiscard]] double repeats() const { return pooled_.degrees; }
   /// The 95% interval of the rate. Nothing unless some size was sampled twice.
@@ -35,9 +36,15 @@ class RateSamples {
   struct Spread {
     double squares = 0;
     double degrees = 0;
+
+    void operator+=(const Spread& other) {
+      squares += other.squares;
+      degrees += other.degrees;
+    }
   };
 
   void drop_outliers();
+  void remove_drift();
   [[nodiscard]] Spread spread(BatchSize size) const;
   /// A size's own spread, steadied by that of all sizes.
   [[nodiscard]] Spread blended(BatchSize size, double pooled_variance, double weight) const;

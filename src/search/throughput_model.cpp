@@ -1,101 +1,128 @@
 #include "search/throughput_model.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
-#include <cstdlib>
+#include <cstdint>
+#include <iterator>
 #include <utility>
 
 namespace batchfit {
-double knob(const char* n, double d) { const char* v = std::getenv(n); return v ? std::atof(v) : d; }
 namespace {
 
-// Standard deviations, as shares of throughput.
-const double wander_per_doubling = knob("WANDER", 0.025);
-const double bump_at_a_size = knob("BUMP", 0.007);
-const double drift_over_the_search = knob("DRIFT", 0.02);
-// Between two sizes that differ in throughput, this share of the difference may be a knee.
-const double knee_share = knob("KNEE", 0.2);
+// The prior, in shares of throughput, set by replaying curves (benchmarks/replay.py). Loss and cost
+// change little when any one of these is a third higher or lower.
+constexpr double wander_per_doubling = 0.025;
+constexpr double bump_at_a_size = 0.006;
+// Hardware tends to like round sizes: each further bit set in a size costs this much.
+constexpr double cost_of_a_bit = 0.005;
+// How much of a corner between two measured sizes the curve may fill, as a standard deviation.
+constexpr double corner_share = 0.35;
+// For each doubling past a peak.
+constexpr double typical_fall = 0.07;
 
 double doublings(BatchSize lower, BatchSize upper) {
   return std::log2(static_cast<double>(upper) / static_cast<double>(lower));
 }
 
-// Step time, not throughput, is what is close to linear between two sizes.
-double interpolate(const RateSamples& samples, BatchSize lower, BatchSize upper, BatchSize size) {
-  const auto seconds = [&](BatchSize at) {
-    return static_cast<double>(at) * std::exp(samples.mean(lower) - samples.mean(at));
-  };
-  const double share = static_cast<double>(size - lower) / static_cast<double>(upper - lower);
-  return std::log(static_cast<double>(size) / std::lerp(seconds(lower), seconds(upper), share));
-}
+// What the samples suggest for the sizes between two neighbouring measured ones. All figures are
+// log throughput above that of the lower end.
+class Stretch {
+ public:
+  Stretch(const RateSamples& samples, BatchSize lower, BatchSize upper)
+      : lower_(lower), upper_(upper), rise_(samples.mean(upper) - samples.mean(lower)) {
+    const auto slope = [&](BatchSize from, BatchSize to) {
+      return (samples.mean(to) - samples.mean(from)) / doublings(from, to);
+    };
+    const auto& sizes = samples.by_size();
+    if (const auto at = sizes.lower_bound(lower * 2 / 3 + 1); at != sizes.begin()) {
+      slope_before_ = std::min(slope_before_, slope(std::prev(at)->first, lower));
+    }
+    if (const auto at = sizes.lower_bound(upper * 3 / 2); at != sizes.end()) {
+      slope_after_ = slope(upper, at->first) - typical_fall / 2;
+    }
+    const double chance = wander_per_doubling * wander_per_doubling * doublings(lower, upper) +
+                          2 * bump_at_a_size * bump_at_a_size + samples.variance_of_mean(lower) +
+                          samples.variance_of_mean(upper);
+    real_share_ = rise_ * rise_ > 2 * chance ? 1 - 2 * chance / (rise_ * rise_) : 0;
+  }
+
+  // The part of the rise that chance cannot explain is taken as it is; the rest is smoothed.
+  [[nodiscard]] double trend(BatchSize size) const { return real_share_ * chord(size); }
+
+  // How far above the chord the slopes on either side would meet, if the curve turned sharply.
+  [[nodiscard]] double corner(BatchSize size) const {
+    const double roof = std::min(slope_before_ * doublings(lower_, size),
+                                 rise_ - slope_after_ * doublings(size, upper_));
+    return std::max(0.0, roof - chord(size));
+  }
+
+ private:
+  // Step time, not throughput, is what is close to linear between two sizes.
+  [[nodiscard]] double chord(BatchSize size) const {
+    const double share = static_cast<double>(size - lower_) / static_cast<double>(upper_ - lower_);
+    const double seconds = std::lerp(static_cast<double>(lower_),
+                                     static_cast<double>(upper_) * std::exp(-rise_), share);
+    return std::log(static_cast<double>(size) / seconds);
+  }
+
+  BatchSize lower_;
+  BatchSize upper_;
+  double rise_;
+  // For each doubling. Without a neighbour: the steepest rise possible, and a typical fall.
+  double slope_before_ = std::log(2.0);
+  double slope_after_ = -typical_fall;
+  double real_share_ = 0;
+};
 
 }  // namespace
 
 ThroughputModel::ThroughputModel(std::vector<BatchSize> sizes, const RateSamples& samples)
-    : sizes_(std::move(sizes)), mean_(count() + 1), covariance_(mean_.size() * mean_.size()) {
+    : sizes_(std::move(sizes)), mean_(count()), covariance_(count() * count()) {
   set_prior(samples);
-  double span = 0;
-  for (const auto& [size, taken] : samples.by_size()) span = std::max(span, taken.back().when);
   for (std::size_t index = 0; index < count(); ++index) {
     if (!samples.has(size(index))) continue;
-    const double noise = samples.variance(size(index));
-    for (const auto& sample : samples.by_size().at(size(index))) {
-      condition(index, sample.log_rate, span > 0 ? sample.when / span : 0, noise);
-    }
+    condition(index, samples.mean(size(index)), samples.variance_of_mean(size(index)));
   }
 }
 
 void ThroughputModel::set_prior(const RateSamples& samples) {
-  std::vector<double> walk(count(), 1.0);  // The level of the whole curve is free.
-  std::vector<double> bump(count(), bump_at_a_size * bump_at_a_size);
-  mean_[0] = samples.mean(size(0));
+  for (std::size_t row = 0; row < count(); ++row) {
+    for (std::size_t column = 0; column < count(); ++column) {
+      // The 1 leaves the level of the whole curve free.
+      covariance(row, column) = 1 + wander_per_doubling * wander_per_doubling *
+                                        doublings(size(0), size(std::min(row, column)));
+    }
+    covariance(row, row) += bump_at_a_size * bump_at_a_size;
+  }
 
+  mean_[0] = samples.mean(size(0));
   for (std::size_t lower = 0, upper = 1; upper < count(); ++upper) {
     if (!samples.has(size(upper))) continue;
-    const double width = doublings(size(lower), size(upper));
-    const double wander = wander_per_doubling * wander_per_doubling * width;
-    const double rise = samples.mean(size(upper)) - samples.mean(size(lower));
-    const auto error = [&](std::size_t index) {
-      return samples.variance(size(index)) / static_cast<double>(samples.by_size().at(size(index)).size());
-    };
-    // The part of the rise that chance cannot explain is taken as it is.
-    const double chance = wander + error(lower) + error(upper) + 2 * bump[lower];
-    const double real_share = rise * rise > 0 ? std::max(0.0, 1 - 2 * chance / (rise * rise)) : 0;
-    const double knee = knee_share * real_share * rise;
-    const double link = wander + knee * knee * std::min(width, 1.0) * width;
-
+    const Stretch stretch(samples, size(lower), size(upper));
     for (std::size_t index = lower + 1; index <= upper; ++index) {
-      const double share = doublings(size(lower), size(index)) / width;
-      const double curve = interpolate(samples, size(lower), size(upper), size(index));
-      mean_[index] = mean_[lower] + real_share * curve;
-      walk[index] = walk[lower] + link * share;
+      const double corner = index < upper ? stretch.corner(size(index)) : 0;
+      mean_[index] = mean_[lower] + stretch.trend(size(index));
+      covariance(index, index) += std::pow(corner_share * corner, 2);
     }
     lower = upper;
   }
 
-  for (std::size_t row = 0; row < count(); ++row) {
-    for (std::size_t column = 0; column < count(); ++column) {
-      covariance(row, column) = walk[std::min(row, column)];
-    }
-    covariance(row, row) += bump[row];
+  for (std::size_t index = 0; index < count(); ++index) {
+    const int bits = std::popcount(static_cast<std::uint64_t>(size(index)));
+    mean_[index] -= cost_of_a_bit * std::min(bits - 1, 2);
   }
-  covariance(count(), count()) = drift_over_the_search * drift_over_the_search;
 }
 
-// One Kalman update. A sample reads its size's throughput plus the drift up to its moment.
-void ThroughputModel::condition(std::size_t index, double log_rate, double when,
-                                double noise_variance) {
-  const std::size_t drift = count();
-  std::vector<double> link(mean_.size());
-  for (std::size_t row = 0; row < link.size(); ++row) {
-    link[row] = covariance(row, index) + when * covariance(row, drift);
-  }
-  const double variance = link[index] + when * link[drift] + noise_variance;
-  const double surprise = log_rate - mean_[index] - when * mean_[drift];
-  for (std::size_t row = 0; row < link.size(); ++row) {
-    const double gain = link[row] / variance;
+// One Kalman update.
+void ThroughputModel::condition(std::size_t index, double log_rate, double noise_variance) {
+  std::vector<double> link(count());
+  for (std::size_t row = 0; row < count(); ++row) link[row] = covariance(row, index);
+  const double surprise = log_rate - mean_[index];
+  for (std::size_t row = 0; row < count(); ++row) {
+    const double gain = link[row] / (link[index] + noise_variance);
     mean_[row] += gain * surprise;
-    for (std::size_t column = 0; column < link.size(); ++column) {
+    for (std::size_t column = 0; column < count(); ++column) {
       covariance(row, column) -= gain * link[column];
     }
   }
@@ -113,11 +140,11 @@ double ThroughputModel::gap_shift(std::size_t first, std::size_t second, std::si
 }
 
 double& ThroughputModel::covariance(std::size_t row, std::size_t column) {
-  return covariance_[row * mean_.size() + column];
+  return covariance_[row * count() + column];
 }
 
 double ThroughputModel::covariance(std::size_t row, std::size_t column) const {
-  return covariance_[row * mean_.size() + column];
+  return covariance_[row * count() + column];
 }
 
 }  // namespace batchfit

@@ -10,7 +10,7 @@ namespace batchfit {
 /// A joint normal belief about log throughput at a set of sizes, measured or not.
 ///
 /// The curve is taken to wander like a random walk over log size, with a bump of its own at each
-/// size and a drift over time. No shape is assumed, so dips and second peaks are possible.
+/// size. No shape is assumed, so dips and second peaks are possible.
 /// Neighbours on a flat stretch share their evidence; across a steep one they do not.
 class ThroughputModel {
  public:
@@ -29,12 +29,11 @@ class ThroughputModel {
 
  private:
   void set_prior(const RateSamples& samples);
-  void condition(std::size_t index, double log_rate, double when, double noise_variance);
+  void condition(std::size_t index, double log_rate, double noise_variance);
   [[nodiscard]] double& covariance(std::size_t row, std::size_t column);
   [[nodiscard]] double covariance(std::size_t row, std::size_t column) const;
 
   std::vector<BatchSize> sizes_;
-  // One entry for each size, and a last one for the drift.
   std::vector<double> mean_;
   std::vector<double> covariance_;
 };

@@ -8,14 +8,13 @@
 #include "core/statistics.hpp"
 
 namespace batchfit {
-double knob(const char* n, double d);
 namespace {
 
 // The price of time: one step at the largest size must be expected to gain this much throughput.
-const double gain_worth_a_step = knob("PRICE", 0.0002);
+constexpr double gain_worth_a_step = 0.00015;
 // In steps of the largest size. Seeking a smaller size may use what seeking a faster one leaves.
-const double effort_for_faster = knob("EFFORT", 12);
-const double effort_in_all = knob("EFFORTALL", 12);
+constexpr double effort_for_faster = 6;
+constexpr double effort_in_all = 10;
 constexpr int most_trials = 80;
 // Nobody minds a few seconds, so on a real clock a step is never priced below this.
 constexpr double least_unit_seconds = 0.25;
@@ -88,9 +87,10 @@ std::optional<TrialRequest> ThroughputSearch::recheck_dip() const {
   for (std::size_t at = 0; at < measured.size(); ++at) {
     const std::size_t index = measured[at];
     if (index == fastest_ || context_.log.steps(model_.size(index)).size() > 1) continue;
-    // Undisturbed, it would be at least as fast as the slower of its neighbours.
-    const double before = at > 0 ? model_.mean(measured[at - 1]) : best;
-    const double after = at + 1 < measured.size() ? model_.mean(measured[at + 1]) : best;
+    // Undisturbed, it would lie between its neighbours; past either end the curve may go on rising.
+    const double beyond = best + clear_dip;
+    const double before = at > 0 ? model_.mean(measured[at - 1]) : beyond;
+    const double after = at + 1 < measured.size() ? model_.mean(measured[at + 1]) : beyond;
     const double rate = model_.mean(index);
     const bool beside_best = std::max(before, after) > best - clear_dip;
     const double expected = (before + after) / 2;
@@ -117,7 +117,7 @@ std::optional<TrialRequest> ThroughputSearch::seek_faster() const {
         const double lead = model_.mean(fastest_) - model_.mean(rival);
         if (shift > 0) gain = std::max(gain, shift * expected_excess(lead / shift));
       }
-      // A gain that the tolerance would give away again is worth less.
+      // However cheap a trial is, it uses up one of the trials allowed.
       constexpr double cheapest = 0.05;
       const double value = gain / std::max(cost(request(probed, steps)), cheapest);
       if (value > chosen_value) {
