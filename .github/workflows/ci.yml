@@ -1,0 +1,27 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+concurrency:
+  group: ${{ github.workflow }}-${{ github.ref }}
+  cancel-in-progress: true
+
+jobs:
+  check:
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    container:
+      # A bare image also checks that the Makefile does all its own set-up.
+      image: debian:12
+      # The tests leave orphans for process 1 to reap.
+      options: --init
+    steps:
+      - uses: actions/checkout@v4
+      - name: Test, lint, sanitize and package
+        run: bash .ci/run

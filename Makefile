@@ -1,0 +1,85 @@
+# Every target does its own set-up: Debian packages, then .venv. See docs/building.md.
+
+PYTHON ?= python3
+JOBS ?= $(shell nproc)
+WERROR ?= OFF
+
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip --disable-pip-version-check
+CTEST := ctest --output-on-failure --no-tests=error
+
+PACKAGES := ca-certificates ccache cmake g++ ninja-build python3 python3-dev python3-venv \
+  libcli11-dev libfmt-dev libpcre2-dev nlohmann-json3-dev \
+  libgmock-dev libgtest-dev librapidcheck-dev
+
+CPP_FILES = $(sort $(shell find include src tests examples -name build -prune -o -name '*.[ch]pp' -print))
+SHELL_FILES = .ci/run $(wildcard scripts/*.sh)
+
+export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
+export CMAKE_GENERATOR := Ninja
+# Relative paths let other checkouts, and the packaging tests, reuse these objects.
+export CCACHE_BASEDIR := $(CURDIR)
+LAUNCHER = CMAKE_CXX_COMPILER_LAUNCHER=$$(command -v ccache)
+
+.NOTPARALLEL:
+.PHONY: build demo test test-cpp test-python test-packaging sanitize lint format clean packages
+
+build: .venv/dev.stamp
+	$(LAUNCHER) $(PIP) install --verbose --no-build-isolation --no-deps --no-index \
+	  --config-settings build-dir=build \
+	  --config-settings cmake.define.BATCHFIT_BUILD_TESTS=ON \
+	  --config-settings cmake.define.BATCHFIT_WERROR=$(WERROR) \
+	  --config-settings cmake.define.CMAKE_EXPORT_COMPILE_COMMANDS=ON .
+
+demo: build
+	$(BIN)/python examples/make_model.py build/demo.onnx
+	$(BIN)/batchfit tune build/demo.onnx --dim sequence_length=64 --memory-limit 512MiB
+
+test: test-cpp test-python
+
+test-cpp: build
+	cmake --build build --target batchfit_tests
+	$(CTEST) --test-dir build
+
+test-python: build
+	$(BIN)/python -m pytest tests/python
+
+test-packaging: .venv/dev.stamp
+	@sh scripts/install-packages.sh git
+	BATCHFIT_WERROR=$(WERROR) $(BIN)/python -m pytest tests/packaging
+
+# Warnings stay warnings here: GCC raises false ones in instrumented code.
+sanitize: packages
+	$(LAUNCHER) cmake -S . -B build/sanitize -DBATCHFIT_SANITIZE=ON -DBATCHFIT_BUILD_TESTS=ON \
+	  -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG="-Og -g1"
+	cmake --build build/sanitize --target batchfit_tests
+	UBSAN_OPTIONS=print_stacktrace=1 $(CTEST) --test-dir build/sanitize
+
+# clang-tidy needs the build's flags and generated header, and goes last as the slowest.
+lint: .venv/lint.stamp build
+	@sh scripts/install-packages.sh shellcheck
+	@echo clang-format; $(BIN)/clang-format --dry-run --Werror $(CPP_FILES)
+	$(BIN)/ruff format --check .
+	$(BIN)/ruff check .
+	$(BIN)/mypy
+	shellcheck $(SHELL_FILES)
+	@echo clang-tidy; echo $(filter %.cpp,$(CPP_FILES)) | \
+	  xargs -n 1 -P $(JOBS) $(BIN)/clang-tidy --quiet -p build
+
+format: .venv/lint.stamp
+	@echo clang-format; $(BIN)/clang-format -i $(CPP_FILES)
+	$(BIN)/ruff check --select I --fix .
+	$(BIN)/ruff format .
+
+clean:
+	rm -rf build dist .mypy_cache .pytest_cache .ruff_cache
+
+packages:
+	@sh scripts/install-packages.sh $(PACKAGES)
+
+$(BIN)/pip: | packages
+	$(PYTHON) -m venv .venv
+
+.venv/%.stamp: scripts/requirements-%.txt | $(BIN)/pip
+	$(PIP) install --quiet --requirement $<
+	@touch $@

@@ -1,0 +1,45 @@
+# Appends to `variable` the .cpp files that lie directly in the given folders.
+function(batchfit_glob variable)
+  list(TRANSFORM ARGN REPLACE "(.+)" "${PROJECT_SOURCE_DIR}/\\1/*.cpp" OUTPUT_VARIABLE patterns)
+  file(GLOB found CONFIGURE_DEPENDS ${patterns})
+  set(${variable} ${${variable}} ${found} PARENT_SCOPE)
+endfunction()
+
+# Writes `template` to generated/, with each @NAME@ replaced by the given file of that stem.
+function(batchfit_embed template)
+  foreach(path IN LISTS ARGN)
+    cmake_path(GET path STEM name)
+    file(READ "${PROJECT_SOURCE_DIR}/${path}" ${name})
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${path}")
+  endforeach()
+  cmake_path(GET template STEM LAST_ONLY header)
+  configure_file("${template}" "generated/${header}" @ONLY)
+endfunction()
+
+# What all of batchfit's own targets share: private headers, warnings and sanitizers.
+function(batchfit_configure_target target)
+  target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}/src")
+  # Header-only, so that neither a wheel nor the installed library depends on them.
+  target_link_libraries(${target} PRIVATE
+    $<BUILD_INTERFACE:fmt::fmt-header-only> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+
+  if(CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang")
+    target_compile_options(${target} PRIVATE -Wall -Wextra -Wconversion -Wshadow)
+    # Clang's -Wconversion includes this one and GCC's does not.
+    target_compile_options(${target} PRIVATE -Wno-sign-conversion)
+    if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION MATCHES "^12\\.")
+      # GCC 12 sees an overlap in `"text" + std::string` where there is none.
+      target_compile_options(${target} PRIVATE -Wno-restrict)
+    endif()
+    if(BATCHFIT_WERROR)
+      target_compile_options(${target} PRIVATE -Werror)
+    endif()
+  endif()
+
+  if(BATCHFIT_SANITIZE)
+    set(flags -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
+    target_compile_options(${target} PRIVATE ${flags} -fno-omit-frame-pointer)
+    target_compile_definitions(${target} PRIVATE _GLIBCXX_ASSERTIONS)
+    target_link_options(${target} PUBLIC ${flags})
+  endif()
+endfunction()

@@ -1,0 +1,21 @@
+include(GoogleTest)
+
+batchfit_glob(test_sources tests/cpp)
+add_executable(batchfit_tests ${test_sources})
+batchfit_configure_target(batchfit_tests)
+target_link_libraries(batchfit_tests PRIVATE
+  batchfit GTest::gmock GTest::gtest_main rapidcheck_gtest)
+# Optimizing GoogleTest's and RapidCheck's templates takes longer than running them.
+target_compile_options(batchfit_tests PRIVATE $<$<CXX_COMPILER_ID:GNU,Clang,AppleClang>:-O0>)
+
+gtest_discover_tests(batchfit_tests
+  DISCOVERY_MODE PRE_TEST
+  DISCOVERY_TIMEOUT 60
+  WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"
+  PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1" TIMEOUT 300)
+
+# Gives clang-tidy the example's flags. tests/packaging builds and runs it as a user would.
+batchfit_glob(example_sources examples/cpp)
+add_executable(batchfit_example EXCLUDE_FROM_ALL ${example_sources})
+batchfit_configure_target(batchfit_example)
+target_link_libraries(batchfit_example PRIVATE batchfit)

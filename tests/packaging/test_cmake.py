@@ -1,0 +1,66 @@
+"""The ways a C++ project gets batchfit, and what it is told when a dependency is missing."""
+
+import shutil
+
+from workspace import WERROR
+
+PARENT_PROJECT = """
+cmake_minimum_required(VERSION 3.22)
+project(parent LANGUAGES CXX)
+add_subdirectory(../checkout batchfit)
+add_executable(example ../checkout/examples/cpp/main.cpp)
+target_link_libraries(example PRIVATE batchfit::batchfit)
+"""
+
+
+def disabled(*packages):
+    return [f"-DCMAKE_DISABLE_FIND_PACKAGE_{package}=ON" for package in packages]
+
+
+def build(workspace, sources, folder, *options):
+    workspace.run("cmake", "-S", sources, "-B", folder, *options)
+    workspace.run("cmake", "--build", folder)
+
+
+def check_example(workspace, program):
+    printed = dict(line.split(": ", 1) for line in workspace.run(program).splitlines())
+    assert (printed["largest"], printed["safe"]) == ("200", "180")
+    assert int(printed["tuned"]) in range(8, 181, 8)
+
+
+def test_install_gives_the_command_and_a_relocatable_package(workspace):
+    folder = workspace.checkout / "build"
+    build(workspace, workspace.checkout, folder, WERROR, *disabled("Python", "GTest"))
+    workspace.run("cmake", "--install", folder, "--prefix", workspace.folder / "staged")
+    prefix = (workspace.folder / "staged").rename(workspace.folder / "moved")
+    example = shutil.copytree(workspace.checkout / "examples/cpp", workspace.folder / "example")
+    workspace.delete_checkout()
+
+    workspace.check_command(prefix / "bin/batchfit")
+    options = disabled("fmt", "nlohmann_json", "CLI11")
+    build(workspace, example, example / "build", f"-DCMAKE_PREFIX_PATH={prefix}", *options)
+    check_example(workspace, example / "build/example")
+
+
+def test_add_subdirectory_gives_the_library_and_installs_nothing(workspace):
+    parent = workspace.folder / "parent"
+    parent.mkdir()
+    (parent / "CMakeLists.txt").write_text(PARENT_PROJECT)
+    folder = workspace.checkout / "build"
+    build(workspace, parent, folder, WERROR, "-DCMAKE_CXX_FLAGS=-O2 -DNDEBUG", *disabled("CLI11"))
+    check_example(workspace, folder / "example")
+
+    workspace.run("cmake", "--install", folder, "--prefix", workspace.folder / "prefix")
+    assert not (workspace.folder / "prefix").exists()
+
+
+def test_one_error_names_every_missing_package(workspace):
+    missing = disabled("fmt", "nlohmann_json", "PCRE2", "CLI11", "GTest", "rapidcheck")
+    options = ["-DBATCHFIT_FETCH_DEPENDENCIES=OFF", "-DBATCHFIT_BUILD_TESTS=ON", *missing]
+    done = workspace.attempt("cmake", "-S", workspace.checkout, "-B", "build", *options)
+    assert done.returncode != 0
+    assert done.stderr.count("CMake Error") == 1
+    assert (
+        "apt-get install libfmt-dev nlohmann-json3-dev libpcre2-dev libcli11-dev "
+        "libgtest-dev libgmock-dev librapidcheck-dev\n"
+    ) in done.stderr

@@ -1,0 +1,81 @@
+"""Each way to pip-install batchfit gives the native command and the typed package."""
+
+import json
+import sys
+import tarfile
+import zipfile
+from pathlib import Path
+
+import pytest
+from workspace import VERSION
+
+USE_THE_PACKAGE = """
+import importlib.metadata, json, batchfit
+
+def step(batch_size):
+    if batch_size > 37:
+        raise MemoryError
+    return batchfit.Measurement(seconds=0.01)
+
+print(json.dumps({
+    "file": batchfit.__file__,
+    "largest": batchfit.find_max(step).max_batch_size,
+    "requires": importlib.metadata.requires("batchfit"),
+    "versions": [batchfit.__version__, importlib.metadata.version("batchfit")],
+}))
+"""
+
+
+@pytest.fixture
+def venv(workspace):
+    workspace.run(sys.executable, "-m", "venv", "venv")
+    return workspace.folder / "venv"
+
+
+def check_installation(workspace, venv):
+    workspace.delete_checkout()
+    command = venv / "bin/batchfit"
+    workspace.check_command(command)
+
+    facts = json.loads(workspace.run(venv / "bin/python", "-c", USE_THE_PACKAGE))
+    assert facts["largest"] == 37
+    assert facts["versions"] == [VERSION, VERSION]
+    assert all("extra ==" in requirement for requirement in facts["requires"])
+
+    package = Path(facts["file"]).parent
+    assert package.is_relative_to(venv)
+    assert (package / "py.typed").is_file()
+    assert (package / "_core.pyi").is_file()
+
+    (module,) = package.glob("_core.*.so")
+    for binary in (command, module):
+        assert binary.read_bytes().startswith(b"\x7fELF")
+        assert "libfmt" not in workspace.run("ldd", binary)
+
+
+def test_from_a_checkout(workspace, venv):
+    workspace.run(venv / "bin/pip", "install", workspace.checkout)
+    check_installation(workspace, venv)
+
+
+def test_from_a_git_url(workspace, venv):
+    git = ("git", "-C", workspace.checkout, "-c", "user.name=Test", "-c", "user.email=t@t.invalid")
+    workspace.run(*git, "init")
+    workspace.run(*git, "add", ".")
+    workspace.run(*git, "commit", "--no-gpg-sign", "--message", "Sources")
+    workspace.run(venv / "bin/pip", "install", f"git+{workspace.checkout.as_uri()}")
+    check_installation(workspace, venv)
+
+
+def test_from_a_wheel_built_from_the_sdist(workspace, venv):
+    dist = workspace.folder / "dist"
+    workspace.run(sys.executable, "-m", "build", "--outdir", dist, workspace.checkout)
+    (sdist,) = dist.glob("*.tar.gz")
+    (wheel,) = dist.glob("*.whl")
+    with tarfile.open(sdist) as archive:
+        assert f"batchfit-{VERSION}/LICENSE" in archive.getnames()
+    with zipfile.ZipFile(wheel) as archive:
+        assert [name for name in archive.namelist() if name.endswith((".a", ".hpp"))] == []
+
+    workspace.run(venv / "bin/pip", "install", "--no-index", wheel)
+    check_installation(workspace, venv)
