@@ -325,11 +325,12 @@ class Inputs:
         return values
 
     def _sequence_length(self, lengths: Input) -> int:
-        """The length of the input that `lengths` describes, taken to be the one named most alike."""
+        """The length of the input whose name shares the most words with that of `lengths`."""
         data = [item for item in self.inputs if len(item.axes) > max(len(lengths.axes), 1)]
         if not data:
             return 1
-        item = max(data, key=lambda x: len(os.path.commonprefix([x.name, lengths.name])))
+        words = set(lengths.name.split("_"))
+        item = max(data, key=lambda other: len(words.intersection(other.name.split("_"))))
         inner = [axis for axis in item.axes if not self._grows(axis)]
         free = [axis for axis in inner if isinstance(axis, str)]
         return min((self._size(axis, 1) for axis in free or inner), default=1)

@@ -26,13 +26,10 @@ CUDA = "CUDAExecutionProvider"
 ALIASES = {"trt": "tensorrt", "directml": "dml"}
 # TensorRT is never the default: it builds an engine for each batch size, which takes minutes.
 DEFAULT_GPUS = ("cuda", "rocm", "migraphx", "dml")
-GPUS_WITH_ARENA = ("cuda", "rocm", "migraphx", "tensorrt", "nvtensorrtrtx")
-GPUS = (*GPUS_WITH_ARENA, "dml", "webgpu")
+GPUS = (*DEFAULT_GPUS, "tensorrt", "nvtensorrtrtx", "webgpu")
 ALLOCATION_FAILURE = (
     r"(?i)bad.alloc|failed to allocate|cannot allocate|alloc_failed|(out of|not enough) memory"
 )
-# What a release may leave behind: about what the first run takes for good.
-LEFTOVER_BYTES = 8 << 20
 
 
 def say(verb: str, text: str = "") -> None:
@@ -125,7 +122,7 @@ def check_model_file(path: str) -> None:
 def explain_load_failure(path: str, detail: str) -> str:
     if re.search(r"(?i)protobuf parsing failed|no graph was found|missing opset", detail):
         problem = "is corrupt, cut short or not an ONNX file. Download or export it again"
-    elif re.search(r"(?i)external (data|initializer)|file.?size|no such file", detail):
+    elif re.search(r"(?i)external (data|initializer)|file.?(size|length)|no such", detail):
         problem = (
             "keeps its weights in another file, which is missing or unusable. Put the whole file "
             "in the model's folder, under the name that it was exported with"
@@ -161,16 +158,15 @@ class Model:
         self.providers = choose_providers(
             arguments.provider, self.runtime.get_available_providers()
         )
-        self.session: Any = None
         self.feeds: dict[int, dict[str, onnx_inputs.Array]] = {}
         self.outputs: object = None
         self.passed: set[int] = set()
-        self.failed: set[int] = set()
 
         check_model_file(self.path)
         if CUDA in self.providers and hasattr(self.runtime, "preload_dlls"):
             self.runtime.preload_dlls()  # Finds CUDA libraries that pip installed.
-        self._open()
+        self.session: Any = self._open()
+        self.loaded_bytes = resident_bytes()
         inputs = [
             onnx_inputs.read_input(x.name, x.type, x.shape) for x in self.session.get_inputs()
         ]
@@ -178,15 +174,14 @@ class Model:
             inputs, arguments.dim, arguments.input, arguments.batch_axis
         )
         self.inputs.build(1)  # Refuses unusable samples before the search starts.
-        trim_heap()
-        self.idle_bytes = resident_bytes()
+        self._settle()
 
-    def _open(self) -> None:
+    def _open(self) -> Any:
         options = self.runtime.SessionOptions()
         options.intra_op_num_threads = self.threads
         try:
             # By path, so that weight files are looked for beside the model.
-            self.session = self.runtime.InferenceSession(
+            session = self.runtime.InferenceSession(
                 os.path.abspath(self.path), options, providers=self.providers
             )
         except Exception as error:
@@ -194,17 +189,24 @@ class Model:
                 raise
             raise UsageError(explain_load_failure(self.path, str(error))) from error
         # Otherwise a run that fails on the GPU is quietly repeated on the CPU.
-        self.session.disable_fallback()
-        wanted, self.providers = self.providers[0], self.session.get_providers()
+        session.disable_fallback()
+        wanted, self.providers = self.providers[0], session.get_providers()
         if self.providers[0] != wanted:
             say(
                 "warning",
                 f"{wanted} did not start, so the model runs on {self.providers[0]}. Check that "
                 "its driver and libraries are installed; the log has ONNX Runtime's reason.",
             )
-        say("info", f"provider {self.providers[0]}")
+        return session
+
+    def _settle(self) -> None:
+        """Returns to the memory of a plain script that has just loaded the model."""
+        trim_heap()
+        # Such a script never trims, so it keeps what loading freed.
+        self.ballast = b"\1" * max(self.loaded_bytes - resident_bytes(), 0)
 
     def introduce(self) -> None:
+        say("info", f"provider {self.providers[0]}")
         say("info", f"inputs {self.inputs.describe()}")
         say("info", f"onnxruntime {self.runtime.__version__}")
         if short_name(self.providers[0]) in GPUS:
@@ -242,36 +244,18 @@ class Model:
         return ""
 
     def release(self) -> None:
-        self.feeds.clear()
-        self.outputs = None
-        gc.collect()
-        if self._shrink_arenas():
-            trim_heap()
-            # A region that also holds weights or the small run's output cannot be given back.
-            if resident_bytes() <= self.idle_bytes + LEFTOVER_BYTES:
-                return
-        self.session = None
-        gc.collect()
-        trim_heap()
-        self._open()
-        trim_heap()
-        self.idle_bytes = resident_bytes()
+        """Starts a new session, as shrinking the arena is not enough.
 
-    def _shrink_arenas(self) -> bool:
-        """Arenas shrink only at the end of a run, so this makes the smallest one that works."""
-        sizes = ({1} - self.failed) | self.passed
-        if not sizes:
-            return False
-        options = self.runtime.RunOptions()
-        options.log_severity_level = 4  # A failure here is not the next trial's.
-        arenas = "cpu:0;gpu:0" if short_name(self.providers[0]) in GPUS_WITH_ARENA else "cpu:0"
-        options.add_run_config_entry("memory.enable_memory_arena_shrinkage", arenas)
-        try:
-            self.session.run(None, self.inputs.build(min(sizes)), options)
-        except Exception:
-            self.failed.add(min(sizes))
-            return False
-        return True
+        That can leave a large region, and always leaves the memory plans. A size that meets an
+        earlier size's plan, as when two inputs have one shape, peaks far below a fresh process.
+        """
+        self.feeds.clear()
+        self.session = self.outputs = None
+        self.ballast = b""
+        gc.collect()
+        trim_heap()
+        self.session = self._open()
+        self._settle()
 
 
 def answer(model: Model, request: str) -> None:
@@ -288,7 +272,6 @@ def answer(model: Model, request: str) -> None:
     except UsageError:
         raise
     except Exception as error:
-        model.failed.add(size)
         say_error(error, model.hint(size, str(error)))
 
 
