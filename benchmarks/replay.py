@@ -67,7 +67,9 @@ def print_tune_table(title: str, step_times: list[Curve]) -> None:
     for group, rows in runs.items():
         losses, costs = zip(*rows, strict=True)
         close = mean(loss <= 0.02 for loss in losses)
-        print(f"{group:<28} {len(rows):>5} {mean(losses):>10.3%} {close:>10.1%} {mean(costs):>10.1f}")
+        print(
+            f"{group:<28} {len(rows):>5} {mean(losses):>10.3%} {close:>10.1%} {mean(costs):>10.1f}"
+        )
 
 
 def print_max_table(recorded: list[Curve]) -> None:
@@ -86,7 +88,9 @@ def print_max_table(recorded: list[Curve]) -> None:
     print(f"\n{'find_max':<28} {'runs':>5} {'sizes':>10} {'of largest':>10} {'crashed':>10}")
     for group, rows in runs.items():
         sizes, shares, crashes = zip(*rows, strict=True)
-        print(f"{group:<28} {len(rows):>5} {mean(sizes):>10.2f} {mean(shares):>10.2%} {sum(crashes):>10}")
+        print(
+            f"{group:<28} {len(rows):>5} {mean(sizes):>10.2f} {mean(shares):>10.2%} {sum(crashes):>10}"
+        )
 
 
 def main() -> None:

@@ -21,11 +21,11 @@ std::function<Measurement(BatchSize)> as_measured(Step& step) {
   return [&step](BatchSize batch_size) -> Measurement {
     using Returned = std::remove_cvref_t<std::invoke_result_t<Step&, BatchSize>>;
     if constexpr (std::same_as<Returned, Measurement>) {
-      return step(batch_size);
+      return std::invoke(step, batch_size);
     } else if constexpr (std::same_as<Returned, std::optional<Measurement>>) {
-      return step(batch_size).value_or(Measurement{});
+      return std::invoke(step, batch_size).value_or(Measurement{});
     } else {
-      static_cast<void>(step(batch_size));
+      static_cast<void>(std::invoke(step, batch_size));
       return {};
     }
   };

@@ -32,19 +32,20 @@ void bind_search(nb::module_& module, const char* name, Goal goal, const char* d
 }  // namespace
 
 void bind_searches(nb::module_& module) {
-  const nb::object nothing_fits = nb::steal(PyErr_NewExceptionWithDoc(
-      "batchfit.NothingFitsError", "No allowed batch size was verified.", PyExc_RuntimeError,
-      nullptr));
+  const nb::object nothing_fits = nb::steal(
+      PyErr_NewExceptionWithDoc("batchfit.NothingFitsError", "No allowed batch size was verified.",
+                                PyExc_RuntimeError, nullptr));
   module.attr("NothingFitsError") = nothing_fits;
   nb::register_exception_translator(raise_nothing_fits, nothing_fits.ptr());
 
-  bind_search(module, "find_max", Goal::max,
-              "Find the largest batch size at which `step(batch_size)` is safe.\n\n"
-              "`step` runs one step or raises, and may return a Measurement. Raises "
-              "NothingFitsError if no\nsize passes; an error that is not about the size comes "
-              "through unchanged.\n\n"
-              "Options: low, high, multiple_of, batch_sizes, dataset_size, memory_limit, headroom,\n"
-              "max_latency, latency_percentile, timeout, time_budget, oom_pattern.");
+  bind_search(
+      module, "find_max", Goal::max,
+      "Find the largest batch size at which `step(batch_size)` is safe.\n\n"
+      "`step` runs one step or raises, and may return a Measurement. Raises "
+      "NothingFitsError if no\nsize passes; an error that is not about the size comes "
+      "through unchanged.\n\n"
+      "Options: low, high, multiple_of, batch_sizes, dataset_size, memory_limit, headroom,\n"
+      "max_latency, latency_percentile, timeout, time_budget, oom_pattern.");
   bind_search(module, "tune", Goal::tune,
               "Find the smallest safe batch size within `tolerance` of the best throughput.\n\n"
               "Takes the step and the options of find_max.");

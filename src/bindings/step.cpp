@@ -46,7 +46,8 @@ ExceptionInfo describe(nb::handle exception) {
   ExceptionInfo info{{}, text_of(exception)};
   for (const nb::handle type : exception.type().attr("__mro__")) {
     const std::string module = text_of(nb::getattr(type, "__module__", nb::str("builtins")));
-    info.types.push_back((module == "builtins" ? "" : module + ".") + text_of(type.attr("__name__")));
+    info.types.push_back((module == "builtins" ? "" : module + ".") +
+                         text_of(type.attr("__name__")));
   }
   return info;
 }

@@ -17,7 +17,8 @@ namespace {
 std::string repr_of(nb::handle self, std::initializer_list<const char*> fields) {
   std::string text;
   for (const char* field : fields) {
-    text += fmt::format("{}{}={}", text.empty() ? "" : ", ", field, nb::repr(self.attr(field)).c_str());
+    text +=
+        fmt::format("{}{}={}", text.empty() ? "" : ", ", field, nb::repr(self.attr(field)).c_str());
   }
   return fmt::format("{}({})", nb::str(self.type().attr("__name__")).c_str(), text);
 }
@@ -31,7 +32,8 @@ void construct_measurement(Measurement* self, std::optional<double> seconds,
   Measurement measurement{.seconds = seconds, .items = items};
   // A peak is often the product of floats. One that is no count of bytes is refused as negative.
   if (peak_bytes) {
-    measurement.peak_bytes = *peak_bytes >= 0 && *peak_bytes <= 0x1p62 ? std::llround(*peak_bytes) : -1;
+    measurement.peak_bytes =
+        *peak_bytes >= 0 && *peak_bytes <= 0x1p62 ? std::llround(*peak_bytes) : -1;
   }
   measurement.validate();
   new (self) Measurement(measurement);
@@ -45,8 +47,9 @@ void bind_measurement(nb::module_& module) {
       .def_ro("seconds", &Measurement::seconds)
       .def_ro("peak_bytes", &Measurement::peak_bytes)
       .def_ro("items", &Measurement::items)
-      .def("__repr__",
-           [](nb::handle self) { return repr_of(self, {"seconds", "peak_bytes", "items"}); });
+      .def("__repr__", [](nb::handle self) {
+        return repr_of(self, {"seconds", "peak_bytes", "items"});
+      });
 }
 
 void bind_trial(nb::module_& module) {
@@ -60,7 +63,8 @@ void bind_trial(nb::module_& module) {
       .def_prop_ro("message", [](const Trial& trial) { return unless_empty(trial.message); })
       .def_prop_ro("rule", [](const Trial& trial) { return unless_empty(trial.rule); })
       .def("__repr__", [](nb::handle self) {
-        return repr_of(self, {"batch_size", "outcome", "seconds", "items_per_second", "peak_bytes"});
+        return repr_of(self,
+                       {"batch_size", "outcome", "seconds", "items_per_second", "peak_bytes"});
       });
 }
 
@@ -86,8 +90,9 @@ void bind_result(nb::module_& module) {
       .def_ro("trials", &Result::trials)
       .def_ro("warnings", &Result::warnings)
       .def("to_json", &Result::to_json, "The text that `batchfit --json` prints.")
-      .def("report", [](const Result& result) { return render_report(result, {}); },
-           "The table, chart and recommendation that the command line shows.")
+      .def(
+          "report", [](const Result& result) { return render_report(result, {}); },
+          "The table, chart and recommendation that the command line shows.")
       .def("__index__", answer)
       .def("__int__", answer)
       .def("__repr__", [](nb::handle self) {

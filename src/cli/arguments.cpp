@@ -4,8 +4,8 @@
 #include <memory>
 #include <utility>
 
-#include <CLI/CLI.hpp>
 #include <fmt/format.h>
+#include <CLI/CLI.hpp>
 
 #include "batchfit/errors.hpp"
 #include "batchfit/version.hpp"
@@ -125,7 +125,8 @@ void add_workload_options(CLI::App& app, SearchArguments& arguments) {
       ->excludes(items, counted);
   counted->excludes(items);
   commands.toggle("--worker", arguments.worker, "It loads once and runs steps on request");
-  commands.seconds("--start-timeout", arguments.start_timeout, "Time for a worker or model to load");
+  commands.seconds("--start-timeout", arguments.start_timeout,
+                   "Time for a worker or model to load");
 
   OnnxModel& model = arguments.model;
   Group models(app, "ONNX models");
@@ -148,7 +149,8 @@ class Help : public CLI::Formatter {
 
   std::string make_usage(const CLI::App* app, std::string name) const override {
     if (app->get_option_no_throw("MODEL") == nullptr) return Formatter::make_usage(app, name);
-    return fmt::format("Usage: {0} [OPTIONS] MODEL.onnx\n       {0} [OPTIONS] -- COMMAND...\n", name);
+    return fmt::format("Usage: {0} [OPTIONS] MODEL.onnx\n       {0} [OPTIONS] -- COMMAND...\n",
+                       name);
   }
   std::string make_positionals(const CLI::App* /*app*/) const override { return ""; }
   std::string make_option_opts(const CLI::Option* option) const override {
@@ -198,10 +200,9 @@ Invocation parse_arguments(std::vector<std::string> words) {
     return TextToPrint{std::string(shown.what()) + "\n"};
   } catch (const CLI::ParseError& error) {
     const auto chosen = app.get_subcommands();
-    throw OptionError(fmt::format(
-        "{}. {}See 'batchfit {}--help'.", one_line(error.what()),
-        search.positionals.size() > 1 ? "Put -- before a command. " : "",
-        chosen.empty() ? "" : chosen[0]->get_name() + " "));
+    throw OptionError(fmt::format("{}. {}See 'batchfit {}--help'.", one_line(error.what()),
+                                  search.positionals.size() > 1 ? "Put -- before a command. " : "",
+                                  chosen.empty() ? "" : chosen[0]->get_name() + " "));
   }
 
   if (doctor_command->parsed()) return doctor;

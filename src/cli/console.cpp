@@ -19,8 +19,8 @@ void print_error(std::string_view message) {
   const Style style = Style::of(stderr);
   const std::string text = style.paint(Style::Ink::red, "batchfit:") + " " + printable(message);
   const auto first_line_end = std::min(text.find('\n'), text.size());
-  write_text(stderr, style.wrap(text.substr(0, first_line_end), "  ") +
-                         text.substr(first_line_end) + "\n");
+  write_text(stderr,
+             style.wrap(text.substr(0, first_line_end), "  ") + text.substr(first_line_end) + "\n");
 }
 
 void print_usage_error(std::string_view message) {

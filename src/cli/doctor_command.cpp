@@ -43,8 +43,8 @@ std::string describe_memory(const HostMemory& memory) {
   by_default.refresh(0);
   return text + row("host budget", bytes_or_unknown(memory.budget_bytes())) +
          row("default limit", bytes_or_unknown(by_default.resident_limit(false))) +
-         row("OOM counter", read_oom_kill_count() ? "readable"
-                                                  : "none: a kill is confirmed by experiment");
+         row("OOM counter",
+             read_oom_kill_count() ? "readable" : "none: a kill is confirmed by experiment");
 }
 
 }  // namespace

@@ -1,8 +1,6 @@
 #include "cli/search_command.hpp"
 
-#include <algorithm>
 #include <csignal>
-#include <filesystem>
 #include <memory>
 
 #include <fmt/format.h>
@@ -23,18 +21,22 @@ enum class Target { model, command, worker };
 Target find_target(const SearchArguments& arguments) {
   const auto& positionals = arguments.positionals;
   const bool has_command = !arguments.command.argv.empty();
-  if (positionals.empty() && has_command) return arguments.worker ? Target::worker : Target::command;
+  if (positionals.empty() && has_command)
+    return arguments.worker ? Target::worker : Target::command;
   if (positionals.empty()) {
-    throw OptionError("Nothing to measure. Give MODEL.onnx, or -- and then a command with {batch}.");
+    throw OptionError(
+        "Nothing to measure. Give MODEL.onnx, or -- and then a command with {batch}.");
   }
   if (has_command) {
     throw OptionError(fmt::format("'{}' stands before --. Give a model or a command, not both.",
                                   one_line(positionals[0])));
   }
-  if (positionals.size() > 1 || arguments.worker || (!to_lower(positionals[0]).ends_with(".onnx") && find_program(positionals[0]))) {
-    throw OptionError(fmt::format(
-        "'{}' was not expected. Give one model, or put -- before a command.",
-        one_line(positionals[to_lower(positionals[0]).ends_with(".onnx") ? positionals.size() - 1 : 0])));
+  const bool starts_with_program =
+      !to_lower(positionals[0]).ends_with(".onnx") && find_program(positionals[0]);
+  if (positionals.size() > 1 || arguments.worker || starts_with_program) {
+    throw OptionError(
+        fmt::format("'{}' was not expected. Give one model, or put -- before a command.",
+                    one_line(starts_with_program ? positionals[0] : positionals.back())));
   }
   return Target::model;
 }
@@ -63,11 +65,9 @@ void refuse_foreign_options(const SearchArguments& arguments, Target target) {
             {"rate_regex", command.rate_regex.has_value()}});
   only_for(target != Target::command, "a worker or an ONNX model",
            {{"start_timeout", arguments.start_timeout.has_value()}});
-  const bool has_placeholder = std::ranges::any_of(command.argv, [](const std::string& argument) {
-    return argument.find(batch_placeholder) != std::string::npos;
-  });
-  if (target == Target::worker && has_placeholder) {
-    throw OptionError("A `worker` is told each size on its input. Take {batch} out of its command.");
+  if (target == Target::worker && has_placeholder(command.argv)) {
+    throw OptionError(
+        "A `worker` is told each size on its input. Take {batch} out of its command.");
   }
 }
 
@@ -86,7 +86,8 @@ std::unique_ptr<Workload> make_workload(const SearchArguments& arguments, Heartb
     worker = make_onnx_worker(model);
   }
   worker.start_timeout = arguments.start_timeout;
-  return std::make_unique<WorkerWorkload>(std::move(worker), arguments.options, std::move(settings));
+  return std::make_unique<WorkerWorkload>(std::move(worker), arguments.options,
+                                          std::move(settings));
 }
 
 void print_result(const Result& result, const SearchArguments& arguments) {
@@ -94,7 +95,8 @@ void print_result(const Result& result, const SearchArguments& arguments) {
   if (report_on_stdout) return print_output(render_report(result, Style::of(stdout)));
 
   const Style style = Style::of(stderr);
-  write_text(stderr, arguments.quiet ? render_warnings(result, style) : render_report(result, style));
+  write_text(stderr,
+             arguments.quiet ? render_warnings(result, style) : render_report(result, style));
   if (arguments.json) {
     print_output(result.to_json() + "\n");
   } else if (!result.interrupted) {

@@ -20,7 +20,8 @@ const CompiledRules& compiled_rules() {
     std::string any;
     for (const FailureRule& rule : failure_rules()) {
       each.emplace_back(rule.pattern, rule.name, Regex::Case::insensitive);
-      if (rule.verdict != Verdict::harmless) any.append(any.empty() ? "" : "|").append(rule.pattern);
+      if (rule.verdict != Verdict::harmless)
+        any.append(any.empty() ? "" : "|").append(rule.pattern);
     }
     return CompiledRules{std::move(each), Regex(any, "rules", Regex::Case::insensitive)};
   }();
@@ -120,10 +121,11 @@ Failure FailureClassifier::classify(const Death& death) const {
   }
   // Anyone can send SIGKILL, and the kernel's victim may have been someone else's process.
   if (death.killed || death.oom_kill_counted) {
-    return {.outcome = Outcome::out_of_memory,
-            .doubtful = true,
-            .rule = death.killed ? "killed" : "oom-counter",
-            .message = death.killed ? "killed by SIGKILL" : "failed while the OOM killer was at work"};
+    return {
+        .outcome = Outcome::out_of_memory,
+        .doubtful = true,
+        .rule = death.killed ? "killed" : "oom-counter",
+        .message = death.killed ? "killed by SIGKILL" : "failed while the OOM killer was at work"};
   }
   return {};
 }

@@ -23,8 +23,8 @@ void require_size(std::string_view name, BatchSize size) {
 
 void require_share(std::string_view name, std::optional<double> share) {
   if (share && !(*share >= 0 && *share < 1)) {
-    throw OptionError(fmt::format(
-        "`{}` must be at least 0 and below 1 (0.1 is a tenth), not {}.", name, *share));
+    throw OptionError(
+        fmt::format("`{}` must be at least 0 and below 1 (0.1 is a tenth), not {}.", name, *share));
   }
 }
 
@@ -61,9 +61,9 @@ void Options::validate() const {
 
   for (const std::string& pattern : oom_pattern) {
     if (Regex(pattern, "oom_pattern").matches("")) {
-      throw OptionError(fmt::format(
-          "`oom_pattern` '{}' matches any text. Give words from the error message.",
-          one_line(pattern)));
+      throw OptionError(
+          fmt::format("`oom_pattern` '{}' matches any text. Give words from the error message.",
+                      one_line(pattern)));
     }
   }
 }

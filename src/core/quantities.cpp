@@ -100,12 +100,25 @@ std::optional<double> parse_printed_number(std::string_view text) {
 }
 
 std::optional<double> parse_bytes(std::string_view text) {
-  return parse_with_unit(
-      text, {{"", 1},        {"b", 1},        {"bytes", 1},                  //
-             {"k", 0x1p10}, {"ki", 0x1p10}, {"kib", 0x1p10}, {"kb", 1e3},  //
-             {"m", 0x1p20}, {"mi", 0x1p20}, {"mib", 0x1p20}, {"mb", 1e6},  //
-             {"g", 0x1p30}, {"gi", 0x1p30}, {"gib", 0x1p30}, {"gb", 1e9},  //
-             {"t", 0x1p40}, {"ti", 0x1p40}, {"tib", 0x1p40}, {"tb", 1e12}});
+  return parse_with_unit(text, {{"", 1},
+                                {"b", 1},
+                                {"bytes", 1},  //
+                                {"k", 0x1p10},
+                                {"ki", 0x1p10},
+                                {"kib", 0x1p10},
+                                {"kb", 1e3},  //
+                                {"m", 0x1p20},
+                                {"mi", 0x1p20},
+                                {"mib", 0x1p20},
+                                {"mb", 1e6},  //
+                                {"g", 0x1p30},
+                                {"gi", 0x1p30},
+                                {"gib", 0x1p30},
+                                {"gb", 1e9},  //
+                                {"t", 0x1p40},
+                                {"ti", 0x1p40},
+                                {"tib", 0x1p40},
+                                {"tb", 1e12}});
 }
 
 std::optional<double> parse_share(std::string_view text) {

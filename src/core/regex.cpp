@@ -66,9 +66,9 @@ class Regex::Compiled {
 Regex::Regex(std::string_view pattern, std::string_view option, Case letter_case) {
   int error = 0;
   PCRE2_SIZE offset = 0;
-  pcre2_code* code =
-      pcre2_compile(code_units(pattern), pattern.size(),
-                    letter_case == Case::insensitive ? PCRE2_CASELESS : 0, &error, &offset, nullptr);
+  pcre2_code* code = pcre2_compile(code_units(pattern), pattern.size(),
+                                   letter_case == Case::insensitive ? PCRE2_CASELESS : 0, &error,
+                                   &offset, nullptr);
   if (code == nullptr) {
     std::array<char, 256> problem{};
     pcre2_get_error_message(error, reinterpret_cast<PCRE2_UCHAR*>(problem.data()), problem.size());

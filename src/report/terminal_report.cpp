@@ -65,14 +65,24 @@ std::string roles(BatchSize size, const Result& result) {
   return text;
 }
 
+int bar_width(const Result& result, const Style& style) {
+  constexpr int figure_columns = 47;
+  std::size_t longest_role = 0;
+  for (const BatchSize size : {result.batch_size, result.max_batch_size}) {
+    longest_role = std::max(longest_role, roles(size, result).size());
+  }
+  const int room = style.columns - figure_columns - static_cast<int>(longest_role);
+  return style.columns == 0 ? 20 : std::clamp(room, 5, 30);
+}
+
 std::string render_row(BatchSize size, const Row& row, double best_rate, const Result& result,
                        const Style& style) {
-  const std::string figures = fmt::format(
-      "{:>7} {:>10} {:>9} {:>9} {:>5}  ", size, row.rate ? format_rate(*row.rate) : "-",
-      row.seconds ? format_seconds(*row.seconds) : "-",
-      row.peak_bytes ? format_bytes(*row.peak_bytes) : "-", row.steps);
+  const std::string figures =
+      fmt::format("{:>7} {:>10} {:>9} {:>9} {:>5}  ", size, row.rate ? format_rate(*row.rate) : "-",
+                  row.seconds ? format_seconds(*row.seconds) : "-",
+                  row.peak_bytes ? format_bytes(*row.peak_bytes) : "-", row.steps);
   if (row.outcome != Outcome::ok) return figures + style.paint(Ink::red, to_string(row.outcome));
-  const int width = style.columns == 0 ? 20 : std::clamp(style.columns - 64, 8, 30);
+  const int width = bar_width(result, style);
   const std::string role = roles(size, result);
   std::string chart = row.rate && best_rate > 0 ? bar(*row.rate / best_rate, width, style) : "";
   chart = role.empty() ? std::string(trim(chart)) : chart + " " + role;
@@ -100,7 +110,8 @@ std::string render_trials(const Result& result, const Style& style) {
   for (const auto& [name, value] : result.workload) {
     const std::string label = style.paint(Ink::faint, replace_all(printable(name), "_", " ") + ":");
     text += (name == "log_file" ? label + " " + printable(value)
-                                : style.wrap(label + " " + printable(value), "  ")) + "\n";
+                                : style.wrap(label + " " + printable(value), "  ")) +
+            "\n";
   }
   const std::map<BatchSize, Row> rows = summarize(result);
   if (rows.empty()) return text;
@@ -112,22 +123,23 @@ std::string render_trials(const Result& result, const Style& style) {
   if (!text.empty()) text += "\n";
   text += style.paint(Ink::bold, fmt::format("{:>7} {:>10} {:>9} {:>9} {:>5}  throughput", "batch",
                                              "items/s", "step", "peak", "steps"));
-  for (const auto& [size, row] : rows) text += "\n" + render_row(size, row, best_rate, result, style);
+  for (const auto& [size, row] : rows)
+    text += "\n" + render_row(size, row, best_rate, result, style);
   return text + "\n\n";
 }
 
 std::string render_warnings(const Result& result, const Style& style) {
   std::string text;
   for (const std::string& warning : result.warnings) {
-    text += style.wrap(style.paint(Ink::yellow, "Warning:") + " " + printable(warning), "  ") + "\n";
+    text +=
+        style.wrap(style.paint(Ink::yellow, "Warning:") + " " + printable(warning), "  ") + "\n";
   }
   return text.empty() ? text : text + "\n";
 }
 
 std::string render_recommendation(const Result& result, const Style& style) {
-  const std::string headline =
-      fmt::format("{} batch size {}:", result.interrupted ? "Best so far is" : "Use",
-                  result.batch_size);
+  const std::string headline = fmt::format(
+      "{} batch size {}:", result.interrupted ? "Best so far is" : "Use", result.batch_size);
   return style.wrap(style.paint(Ink::bold, headline) + " " + render_figures(result)) + "\n" +
          style.wrap(result.reason) + "\n";
 }

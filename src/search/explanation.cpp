@@ -16,8 +16,8 @@ std::string describe_memory_limit(const SearchContext& context, const Result& re
   const Record* failed = context.log.limit_above(largest);
   std::string text = fmt::format("{} is the largest size found under the memory limit", largest);
   if (peak && result.memory_limit_bytes) {
-    text += fmt::format(", at {} of {}", format_bytes(*peak),
-                        format_bytes(*result.memory_limit_bytes));
+    text +=
+        fmt::format(", at {} of {}", format_bytes(*peak), format_bytes(*result.memory_limit_bytes));
   }
   return text + (failed != nullptr ? fmt::format("; {} went over it.", failed->size) : ".");
 }
@@ -104,7 +104,8 @@ void warn_of_reserve(const TrialLog& log, const Result& result,
   if (!reading || reading->reserve_bytes <= reading->peak_bytes / notable_fraction) return;
   warnings.push_back(fmt::format(
       "{} was kept in reserve: the allocator holds on to freed memory here, so a long run peaks "
-      "higher than a short trial. MALLOC_MMAP_THRESHOLD_=131072, for the real run too, avoids that.",
+      "higher than a short trial. MALLOC_MMAP_THRESHOLD_=131072, for the real run too, avoids "
+      "that.",
       format_bytes(reading->reserve_bytes)));
 }
 
@@ -121,8 +122,8 @@ void warn_of_missing_figures(const SearchContext& context, const Result& result,
   constexpr double unsteady_width = 1.25;
   if (!result.items_per_second) {
     warnings.emplace_back("No step took measurable time, so the answer is the largest safe size.");
-  } else if (result.confidence_interval &&
-             result.confidence_interval->second > unsteady_width * result.confidence_interval->first) {
+  } else if (result.confidence_interval && result.confidence_interval->second >
+                                               unsteady_width * result.confidence_interval->first) {
     warnings.emplace_back(
         "Timings were unsteady, so nearby sizes may be as fast. Is the machine busy with other "
         "work?");

@@ -106,7 +106,8 @@ std::optional<BatchSize> LimitSearch::find_first_pass() const {
   }
   if (ceiling != nullptr) return grid.between(floor, ceiling->size);
   if (floor == grid.last()) return std::nullopt;
-  return floor == 0 ? grid.first() : grid.rung_above(floor);
+  // 3 is tried too, since a dataset of 2^k + 1 items leaves every power of two a last batch of one.
+  return floor < 3 ? grid.above(floor) : grid.rung_above(floor);
 }
 
 std::optional<BatchSize> LimitSearch::climb(BatchSize best) {
@@ -199,7 +200,8 @@ bool LimitSearch::is_lone_failure(const Record& ceiling) const {
     return context_.log.at(record.size).front() == &record;
   };
   if (!ceiling.crashed() || !first_visit(ceiling) || relapses_ > 0 ||
-      recoveries_ >= most_recoveries || !std::all_of(since, records.end(), std::mem_fn(&Record::passed))) {
+      recoveries_ >= most_recoveries ||
+      !std::all_of(since, records.end(), std::mem_fn(&Record::passed))) {
     return false;
   }
   std::size_t advances = 0;

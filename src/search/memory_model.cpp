@@ -59,7 +59,8 @@ std::optional<MemoryModel> MemoryModel::fit(const TrialLog& log, Channel channel
   const Record* failed = log.limit_above(sizes.back());
   if (failed != nullptr && failed->outcome() == Outcome::memory_limit && !model.latest_.enforced) {
     const auto bytes = needed_bytes(log, failed->size, channel);
-    if (bytes && *bytes > model.limit_) model.over_ = {static_cast<double>(failed->size), *bytes};
+    if (bytes && *bytes > std::max(model.limit_, model.top().bytes))
+      model.over_ = {static_cast<double>(failed->size), *bytes};
   }
   return model;
 }
@@ -74,9 +75,11 @@ double MemoryModel::slope(std::size_t segment) const {
 }
 
 double MemoryModel::along_line(double bytes) const {
-  double per_item = slope(0);
-  if (over_) per_item = (over_->bytes - top().bytes) / (over_->size - top().size);
-  return per_item > 0 ? top().size + (bytes - top().bytes) / per_item : infinity;
+  return slope(0) > 0 ? top().size + (bytes - top().bytes) / slope(0) : infinity;
+}
+
+double MemoryModel::toward(const Point& over, double bytes) const {
+  return std::lerp(top().size, over.size, (bytes - top().bytes) / (over.bytes - top().bytes));
 }
 
 // Along a parabola through the trend. Two points show no curvature, so the worst is assumed:
@@ -112,7 +115,7 @@ double MemoryModel::fixed_bytes() const {
     trust = std::clamp(std::log2(growing / added / 0.01) / 3, 0.0, 1.0);
   }
   // A peak that is flat for size after size must not make the search creep.
-  constexpr int patient_sizes = 6;
+  constexpr int patient_sizes = 12;
   trust = std::max(trust, 1 - std::pow(0.8, std::max(0, sizes_seen_ - patient_sizes)));
   return baseline + trust * std::max(0.0, added - growing);
 }
@@ -125,14 +128,19 @@ double MemoryModel::proportional_bound(double bytes) const {
 }
 
 double MemoryModel::jump_to(double bytes) const {
-  if (over_) return along_line(bytes);
+  if (over_) return toward(*over_, bytes);
   if (latest_.enforced) {
     // Too much costs only a stopped trial, so the trend is followed as soon as there is one.
     return slope(0) > 0 ? along_curve(bytes) : std::max(proportional_bound(bytes), 2 * top().size);
   }
   // The bound is a worst case, so it may use the margin that a limit normally leaves.
   constexpr double margin = 1.08;
-  double size = std::min(along_curve(bytes), proportional_bound(bytes * margin));
+  const double size = std::min(along_curve(bytes), proportional_bound(bytes * margin));
+  if (trend_.size() == 1) {
+    // One point cannot show a square either. A short first jump keeps that risk small.
+    constexpr double short_jump = 4;
+    return std::min(size, std::max(short_jump * top().size, std::sqrt(size * top().size)));
+  }
   if (slope(0) == 0 || slope(1) > slope(0) / 2) return size;
   // Just past a knee the slope is understated, and the margin would be spent for certain.
   return std::min(size, proportional_bound(bytes));
@@ -158,8 +166,9 @@ double MemoryModel::scatter() const {
 }
 
 bool MemoryModel::is_worth_trying(BatchSize size) const {
-  const double reach = std::min(along_line(limit_ + (sampled_ ? 0 : scatter())),
-                                over_ ? over_->size - 1 : infinity);
+  const double bytes = limit_ + (sampled_ ? 0 : scatter());
+  double reach = along_line(bytes);
+  if (over_) reach = std::min(std::max(reach, toward(*over_, bytes)), over_->size - 1);
   const double resolution = sampled_ ? 0.02 : 0.002;
   return reach * (1 + 1e-9) >= std::max(static_cast<double>(size), top().size * (1 + resolution));
 }

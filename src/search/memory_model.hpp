@@ -39,6 +39,7 @@ class MemoryModel {
   [[nodiscard]] const Point& top() const { return trend_.front(); }
   [[nodiscard]] double slope(std::size_t segment) const;
   [[nodiscard]] double along_line(double bytes) const;
+  [[nodiscard]] double toward(const Point& over, double bytes) const;
   [[nodiscard]] double along_curve(double bytes) const;
   [[nodiscard]] double proportional_bound(double bytes) const;
   [[nodiscard]] double fixed_bytes() const;

@@ -20,8 +20,7 @@ void append_samples(const Record& record, std::vector<RateSamples::Sample>& samp
   constexpr std::ptrdiff_t most_per_trial = 2;
   const auto& steps = record.report.steps;
   const std::ptrdiff_t count = std::ssize(steps);
-  const std::ptrdiff_t parts =
-      record.report.wall_seconds ? std::min(count, most_per_trial) : count;
+  const std::ptrdiff_t parts = record.report.wall_seconds ? std::min(count, most_per_trial) : count;
   for (std::ptrdiff_t part = 0; part < parts; ++part) {
     const auto rate = median_rate(
         {steps.begin() + part * count / parts, steps.begin() + (part + 1) * count / parts});
@@ -73,7 +72,8 @@ void RateSamples::remove_drift() {
   Spread total;
   for (const auto& [size, samples] : by_size_) {
     double centre = 0;
-    for (const Sample& sample : samples) centre += sample.when / static_cast<double>(samples.size());
+    for (const Sample& sample : samples)
+      centre += sample.when / static_cast<double>(samples.size());
     for (const Sample& sample : samples) {
       time_squares += std::pow(sample.when - centre, 2);
       products += (sample.when - centre) * (sample.log_rate - samples.front().log_rate);
@@ -138,8 +138,8 @@ std::optional<std::pair<double, double>> RateSamples::interval(BatchSize size) c
   const double others_variance =
       others > 0 ? std::max(0.0, pooled_.squares - own.squares) / others : 0;
   const Spread total = blended(size, others_variance, std::min(others, pooled_weight));
-  const double margin = student_t_95(total.degrees) *
-                        std::sqrt(total.squares / total.degrees / (own.degrees + 1));
+  const double margin =
+      student_t_95(total.degrees) * std::sqrt(total.squares / total.degrees / (own.degrees + 1));
   return std::pair(std::exp(mean(size) - margin), std::exp(mean(size) + margin));
 }
 

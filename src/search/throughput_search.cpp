@@ -19,8 +19,8 @@ constexpr int most_trials = 80;
 // Nobody minds a few seconds, so on a real clock a step is never priced below this.
 constexpr double least_unit_seconds = 0.25;
 
-// A measured size stays within tolerance until the evidence against it is this strong (90%).
-constexpr double rejected_score = -1.28;
+// A measured size stays within tolerance until the evidence against it is this strong (95%).
+constexpr double rejected_score = -1.64;
 
 }  // namespace
 
@@ -54,13 +54,13 @@ ThroughputSearch::ThroughputSearch(const SearchContext& context, RateSamples sam
   }
 }
 
-BatchSize ThroughputSearch::answer() const {
-  if (context_.options.tolerance == 0) return fastest();
+std::size_t ThroughputSearch::answer_index() const {
+  if (context_.options.tolerance == 0) return fastest_;
   std::size_t index = 0;
   while (index < fastest_ && !(is_measured(index) && tolerance_score(index) > rejected_score)) {
     ++index;
   }
-  return model_.size(index);
+  return index;
 }
 
 std::optional<TrialRequest> ThroughputSearch::next(const Effort& effort) const {
@@ -134,7 +134,7 @@ std::optional<TrialRequest> ThroughputSearch::seek_smaller() const {
   if (context_.options.tolerance == 0) return std::nullopt;
   constexpr double accepted_score = 1;
   constexpr double promising_score = -0.7;
-  constexpr double hopeless_score = -2;
+  constexpr double hopeless_score = -2.3;
   for (std::size_t index = 0; index < fastest_; ++index) {
     const double score = tolerance_score(index);
     if (!is_measured(index)) {
@@ -149,6 +149,12 @@ std::optional<TrialRequest> ThroughputSearch::seek_smaller() const {
       };
       return request(value(index) >= value(fastest_) ? index : fastest_, 1);
     }
+  }
+  // A sharp knee is unlikely at any one size, but the size just below the answer is cheap to try.
+  constexpr double possible_score = -3;
+  const std::size_t chosen = answer_index();
+  if (chosen > 0 && !is_measured(chosen - 1) && tolerance_score(chosen - 1) > possible_score) {
+    return request(chosen - 1, 1);
   }
   return std::nullopt;
 }

@@ -24,7 +24,7 @@ class ThroughputSearch {
   static std::optional<ThroughputSearch> assess(const SearchContext& context, BatchSize safe_size);
 
   [[nodiscard]] BatchSize fastest() const { return model_.size(fastest_); }
-  [[nodiscard]] BatchSize answer() const;
+  [[nodiscard]] BatchSize answer() const { return model_.size(answer_index()); }
   /// The trial that is most worth its time, unless none is or `effort` is enough.
   [[nodiscard]] std::optional<TrialRequest> next(const Effort& effort) const;
 
@@ -36,6 +36,7 @@ class ThroughputSearch {
   [[nodiscard]] std::optional<TrialRequest> seek_smaller() const;
   [[nodiscard]] std::optional<TrialRequest> complete_interval() const;
 
+  [[nodiscard]] std::size_t answer_index() const;
   [[nodiscard]] bool is_measured(std::size_t index) const;
   /// How many standard deviations a size is inside the tolerance; negative when outside.
   [[nodiscard]] double tolerance_score(std::size_t index) const;

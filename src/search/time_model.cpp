@@ -16,7 +16,8 @@ TimeModel::TimeModel(const TrialLog& log) : log_(log) {
   }
   for (const Record& record : log.records()) {
     if (!record.passed() || !record.report.wall_seconds) continue;
-    if (shortest_trial_ == 0 || record.duration < shortest_trial_) shortest_trial_ = record.duration;
+    if (shortest_trial_ == 0 || record.duration < shortest_trial_)
+      shortest_trial_ = record.duration;
   }
 }
 
@@ -40,7 +41,8 @@ TimeModel::Point TimeModel::predict(BatchSize size) const {
     per_item = std::clamp((lower.step - far.step) / (lower.size - far.size), 0.0, per_item);
   }
   const double growth = per_item * (wanted - lower.size);
-  const double extra_share = lower.step > 0 ? std::min(1.0, lower.first_step_extra / lower.step) : 0;
+  const double extra_share =
+      lower.step > 0 ? std::min(1.0, lower.first_step_extra / lower.step) : 0;
   return {wanted, lower.step + growth, lower.first_step_extra + extra_share * growth};
 }
 

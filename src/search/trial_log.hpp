@@ -60,7 +60,9 @@ class TrialLog {
 
   /// The timed steps of all trials that passed at `size`.
   [[nodiscard]] std::vector<StepTime> steps(BatchSize size) const;
-  [[nodiscard]] std::optional<double> rate(BatchSize size) const { return median_rate(steps(size)); }
+  [[nodiscard]] std::optional<double> rate(BatchSize size) const {
+    return median_rate(steps(size));
+  }
   [[nodiscard]] std::optional<Bytes> peak_bytes(BatchSize size) const;
 
  private:

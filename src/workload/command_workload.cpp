@@ -10,20 +10,17 @@
 #include "analysis/startup.hpp"
 #include "batchfit/errors.hpp"
 #include "core/quantities.hpp"
+#include "core/size_grid.hpp"
 #include "core/text.hpp"
 #include "workload/step_loop.hpp"
 
 namespace batchfit {
 namespace {
 
+constexpr std::string_view batch_placeholder = "{batch}";
+
 void validate(const Command& command) {
-  if (command.argv.at(0).find(batch_placeholder) == std::string::npos) {
-    require_program(command.argv[0], "The command");
-  }
-  const bool has_placeholder = std::ranges::any_of(command.argv, [](const std::string& argument) {
-    return argument.find(batch_placeholder) != std::string::npos;
-  });
-  if (!has_placeholder && !command.from_env) {
+  if (!has_placeholder(command.argv) && !command.from_env) {
     throw OptionError(
         "The command is never told the batch size. Put {batch} in its arguments, or pass "
         "`from_env` if it reads BATCHFIT_BATCH_SIZE.");
@@ -44,6 +41,12 @@ Launch launch_for(const Command& command, BatchSize size) {
 
 }  // namespace
 
+bool has_placeholder(const std::vector<std::string>& argv) {
+  return std::ranges::any_of(argv, [](const std::string& argument) {
+    return argument.find(batch_placeholder) != std::string::npos;
+  });
+}
+
 CommandWorkload::CommandWorkload(Command command, const Options& options,
                                  SupervisorSettings settings)
     : command_(std::move(command)),
@@ -51,6 +54,7 @@ CommandWorkload::CommandWorkload(Command command, const Options& options,
       budget_(options.memory_limit),
       supervisor_(options, std::move(settings),
                   [this](Stream /*stream*/, std::string_view line) { return read_figure(line); }) {
+  require_program(launch_for(command_, SizeGrid(options).first()).argv.at(0), "The command");
   validate(command_);
   const auto& pattern = command_.rate_regex ? command_.rate_regex : command_.items_regex;
   if (!pattern) return;
@@ -67,7 +71,8 @@ TrialReport CommandWorkload::run(const TrialRequest& request) {
   budget_.refresh(0);
   budget_.warn_if_short(false, report);
   run_steps(request, options_, report, [&] {
-    Supervisor::Limits limits{budget_.resident_limit(false), options_.timeout, request.seconds_left};
+    Supervisor::Limits limits{budget_.resident_limit(false), options_.timeout,
+                              request.seconds_left};
     if (limits.seconds_left) *limits.seconds_left -= now_seconds() - started;
     return run_once(request.batch_size, limits, report);
   });
@@ -89,7 +94,8 @@ std::optional<StepTime> CommandWorkload::run_once(BatchSize size, const Supervis
   const Supervisor::End end = supervisor_.wait(limits);
 
   if (const auto peak = supervisor_.memory().peak_bytes()) {
-    report.host = budget_.reading(std::max(*peak, report.host ? report.host->peak_bytes : 0), false);
+    report.host =
+        budget_.reading(std::max(*peak, report.host ? report.host->peak_bytes : 0), false);
     report.host->enforced = true;
   }
   if (end != Supervisor::End::exited) {

@@ -11,7 +11,8 @@
 
 namespace batchfit {
 
-inline constexpr std::string_view batch_placeholder = "{batch}";
+/// Whether {batch} is in any of the arguments.
+bool has_placeholder(const std::vector<std::string>& argv);
 
 /// A command, and how to tell the work that one run does. By default it is one batch.
 struct Command {

@@ -51,7 +51,8 @@ StepTime apply_measurement(const Measurement& measurement, StepTime measured, Tr
     const Bytes earlier = report.device ? report.device->peak_bytes : 0;
     report.device = MemoryReading{.peak_bytes = std::max(earlier, *measurement.peak_bytes)};
   }
-  return {measurement.seconds.value_or(measured.seconds), measurement.items.value_or(measured.items)};
+  return {measurement.seconds.value_or(measured.seconds),
+          measurement.items.value_or(measured.items)};
 }
 
 void apply_failure(const Failure& failure, TrialReport& report) {

@@ -156,12 +156,14 @@ void require_program(const std::string& name, std::string_view role) {
   std::error_code ignored;
   const char* fix = "Check its name and your PATH, or give its full path.";
   if (std::filesystem::is_regular_file(name, ignored)) {
-    fix = "The file exists: make it executable and write ./ before a bare name, or put its "
-          "interpreter first.";
+    fix =
+        "The file exists: make it executable and write ./ before a bare name, or put its "
+        "interpreter first.";
   } else if (name.find(' ') != std::string::npos) {
     fix = "No shell runs the command: give each argument separately, or use sh -c '...'.";
   }
-  throw OptionError(fmt::format("{} '{}' was not found as a program. {}", role, one_line(name), fix));
+  throw OptionError(
+      fmt::format("{} '{}' was not found as a program. {}", role, one_line(name), fix));
 }
 
 }  // namespace batchfit

@@ -30,8 +30,9 @@ WorkerWorkload::WorkerWorkload(Worker worker, const Options& options, Supervisor
     : worker_(std::move(worker)),
       options_(options),
       budget_(options.memory_limit),
-      supervisor_(options, std::move(settings),
-                  [this](Stream stream, std::string_view line) { return read_line(stream, line); }) {
+      supervisor_(options, std::move(settings), [this](Stream stream, std::string_view line) {
+        return read_line(stream, line);
+      }) {
   require_program(worker_.argv.at(0), "The worker");
   if (worker_.start_timeout && !(*worker_.start_timeout > 0)) {
     throw OptionError("`start_timeout` must be a number of seconds above 0.");
@@ -193,10 +194,11 @@ std::optional<WorkerMessage> WorkerWorkload::await(Kind expected, const Supervis
   } else if (reply->kind == Kind::refuse) {
     throw OptionError(reply->text);
   } else {
-    throw WorkloadError(fmt::format(
-        "{}, the worker broke the protocol: {}.", when,
-        reply->kind == Kind::malformed ? reply->text
-                                       : "it must say 'ready' once, then answer each request once"));
+    throw WorkloadError(
+        fmt::format("{}, the worker broke the protocol: {}.", when,
+                    reply->kind == Kind::malformed
+                        ? reply->text
+                        : "it must say 'ready' once, then answer each request once"));
   }
   return std::nullopt;
 }
@@ -207,7 +209,8 @@ std::string_view WorkerWorkload::read_line(Stream stream, std::string_view line)
   if (!message) return own_output;
   if (message->kind == Kind::info) {
     const auto space = std::min(message->text.find(' '), message->text.size());
-    if (info_.size() < most_notes) info_[message->text.substr(0, space)] = trim(message->text.substr(space));
+    if (info_.size() < most_notes)
+      info_[message->text.substr(0, space)] = trim(message->text.substr(space));
   } else if (message->kind == Kind::warning) {
     if (warnings_.size() < most_notes && std::ranges::count(warnings_, message->text) == 0) {
       warnings_.push_back(message->text);

@@ -76,7 +76,8 @@ std::optional<Bytes> kibibyte_field(std::string_view text, std::string_view key)
 
 HostMemory read_host_memory() {
   const std::string meminfo = read_kernel_file(procfs_path("meminfo"));
-  HostMemory memory{kibibyte_field(meminfo, "MemTotal"), kibibyte_field(meminfo, "MemAvailable"), {}};
+  HostMemory memory{
+      kibibyte_field(meminfo, "MemTotal"), kibibyte_field(meminfo, "MemAvailable"), {}};
   if (!memory.machine_available_bytes) {
     memory.machine_available_bytes = kibibyte_field(meminfo, "MemFree");
   }

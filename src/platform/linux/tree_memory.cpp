@@ -86,7 +86,8 @@ class TreeMemory::State {
     }
     // If this is refused, a high-water mark still counts whenever it rises.
     for (const pid_t process : owned) {
-      const Descriptor file(open(process_file(process, "clear_refs").c_str(), O_WRONLY | O_CLOEXEC));
+      const Descriptor file(
+          open(process_file(process, "clear_refs").c_str(), O_WRONLY | O_CLOEXEC));
       [[maybe_unused]] const ssize_t written = write(file.get(), "5", 1);
     }
     sample(true);
@@ -145,7 +146,8 @@ class TreeMemory::State {
       const Status after = read_status(id).value_or(Status{});
       process.now.resident = after.resident;
       process.now.anonymous = process.anonymous_at_share = after.anonymous;
-      process.spike = std::min(process.spike, std::max<Bytes>(0, process.now.high_water - after.resident));
+      process.spike =
+          std::min(process.spike, std::max<Bytes>(0, process.now.high_water - after.resident));
     }
     shared_at_walk_ = resident_sum() - total();
     shares_stale_ = false;

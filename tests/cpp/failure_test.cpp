@@ -1,0 +1,143 @@
+#include "core/failure.hpp"
+
+#include <gmock/gmock.h>
+
+#include "core/text.hpp"
+
+namespace batchfit {
+namespace {
+
+Failure classify_output(std::string_view output, const Death& death = {}) {
+  FailureClassifier classifier({});
+  for (const auto line : split(output, "\n")) classifier.read_line(line);
+  return classifier.classify(death);
+}
+
+Failure classify_chain(const std::vector<ExceptionInfo>& chain,
+                       const std::vector<std::string>& patterns = {}) {
+  FailureClassifier classifier(patterns);
+  classifier.read_exceptions(chain);
+  return classifier.classify();
+}
+
+// "outcome", with "?" if doubtful; or "fatal".
+std::string verdict(const Failure& failure) {
+  if (failure.fatal) return "fatal";
+  return std::string(to_string(failure.outcome)) + (failure.doubtful ? "?" : "");
+}
+
+const std::vector<std::pair<std::string, std::vector<std::string>>>& examples() {
+  static const std::vector<std::pair<std::string, std::vector<std::string>>> all{
+      {"out_of_memory",
+       {"torch.OutOfMemoryError: XPU out of memory. Tried to allocate 1.50 GiB",
+        "CUDA_ERROR_OUT_OF_MEMORY", "hipErrorOutOfMemory", "MemoryError",
+        "java.lang.OutOfMemoryError: Java heap space", "fatal error: runtime: out of memory",
+        "what():  std::bad_alloc", "RESOURCE_EXHAUSTED: Attempting to reserve 2.1G",
+        "CUSPARSE_STATUS_ALLOC_FAILED", "CL_MEM_OBJECT_ALLOCATION_FAILURE",
+        "Unable to allocate 7.45 GiB for an array", "Error: cannot allocate vector of size 3.1 Gb",
+        "memory allocation of 8589934592 bytes failed", "sort: memory exhausted",
+        "Available memory of 12 is smaller than requested bytes of 4096", "not enough memory",
+        "[WinError 1455] Die Auslagerungsdatei ist zu klein", "Detected 2 oom-kill event(s)"}},
+      {"out_of_memory?",
+       {"CUBLAS_STATUS_NOT_INITIALIZED", "worker (pid 7) is killed by signal: Bus error.",
+        "traceback : Signal 9 (SIGKILL) received by PID 7",
+        "r INTERNAL ASSERT FAILED at \"CUDACachingAllocator.cpp\":1",
+        "run_func_(handle) API call failed at runner.cpp", "unable to mmap 64 bytes from file"}},
+      {"size_limit",
+       {"sort does not support more than INT_MAX elements", "Invalid buffer size: 31.2 GiB",
+        "thread 'main' panicked: capacity overflow"}},
+      {"size_limit?",
+       {"HIP error: invalid configuration argument", "std::bad_array_new_length",
+        "Sample larger than population", "does not satisfy any optimization profile"}},
+      {"too_small",
+       {"Expected more than 1 value per channel when training, got torch.Size([1, 64])",
+        "batch_size should be a positive integer value, but got batch_size=0"}},
+      {"too_small?",
+       {"a target size (torch.Size([])) that is different to the input size (torch.Size([1]))",
+        "selected index k out of range", "encoder requires n_ubatch >= n_tokens"}},
+      {"timeout", {"FATAL: Inference timeout after 10s"}},
+      {"fatal",
+       {"HIP error: an illegal memory access was encountered", "cudaErrorIllegalAddress",
+        "VK_ERROR_DEVICE_LOST", "caught collective operation timeout",
+        "double free or corruption"}},
+      {"error",
+       {"KeyError: 'memory'", "IndexError: index out of range in self", "Segmentation fault",
+        "ran out of memory trying to allocate 2GiB. The caller indicates that this is not a "
+        "failure",
+        "Skipping tactic 3 due to insufficient memory on requested size of 9",
+        "AttributeError: module 'torch.cuda' has no attribute 'OutOfMemoryError'",
+        "CUDA out of memory. Tried to allocate more than 1EB memory",
+        "429 RESOURCE_EXHAUSTED: allocation quota exceeded", "the layout of memory is unknown",
+        "could not allocate a port", "TypeError: zoom() takes 1 argument",
+        "a target size (torch.Size([8])) that is different to the input size (torch.Size([8, "
+        "1]))"}},
+  };
+  return all;
+}
+
+TEST(Failure, KindsOfMessageGetTheirVerdict) {
+  for (const auto& [expected, messages] : examples()) {
+    for (const std::string& message : messages) {
+      EXPECT_EQ(verdict(classify_output(message)), expected) << message;
+      EXPECT_EQ(verdict(classify_chain({{{"RuntimeError"}, message}})), expected) << message;
+    }
+  }
+}
+
+TEST(Failure, EveryRuleHasAnExample) {
+  for (const FailureRule& rule : failure_rules()) {
+    const Regex regex(rule.pattern, rule.name, Regex::Case::insensitive);
+    bool matched = false;
+    for (const auto& [expected, messages] : examples()) {
+      for (const std::string& message : messages) matched = matched || regex.matches(message);
+    }
+    EXPECT_TRUE(matched) << rule.name << ": " << rule.pattern;
+  }
+}
+
+TEST(Failure, ATypeOrItsBaseDecidesWithoutAMessage) {
+  EXPECT_EQ(verdict(classify_chain({{{"tf.errors.ResourceExhaustedError"}, ""}})), "out_of_memory");
+  EXPECT_EQ(verdict(classify_chain({{{"pool.Empty", "MemoryError"}, "no"}})), "out_of_memory");
+  EXPECT_EQ(
+      verdict(classify_chain({{{"torch.OutOfMemoryError"}, "Tried to allocate more than 1EB"}})),
+      "error");
+}
+
+TEST(Failure, ACauseDecidesButADeviceFaultOverrules) {
+  const ExceptionInfo memory{{"MemoryError"}, ""};
+  const ExceptionInfo fault{{"RuntimeError"}, "CUDA error: device-side assert triggered"};
+  EXPECT_EQ(verdict(classify_chain({{{"RuntimeError"}, "step failed"}, memory})), "out_of_memory");
+  EXPECT_EQ(verdict(classify_chain({memory, fault})), "fatal");
+  EXPECT_EQ(verdict(classify_chain({fault, memory})), "fatal");
+}
+
+TEST(Failure, InOutputTheFirstSureLineDecides) {
+  EXPECT_EQ(verdict(classify_output("out of memory\ndouble free or corruption")), "out_of_memory");
+  EXPECT_EQ(verdict(classify_output("device-side assert\nCUBLAS_STATUS_ALLOC_FAILED")), "fatal");
+  EXPECT_EQ(verdict(classify_output("CUBLAS_STATUS_NOT_INITIALIZED\ndevice-side assert")), "fatal");
+}
+
+TEST(Failure, SourceLinesOfATracebackAreNoEvidence) {
+  EXPECT_EQ(verdict(classify_output("Traceback (most recent call last):\n"
+                                    "  File \"/src/out_of_memory.py\", line 3, in <module>\n"
+                                    "    log(\"out of memory\", missing)\n"
+                                    "KeyError: 3")),
+            "error");
+}
+
+TEST(Failure, AKillIsSureOnlyWithTheOomCounter) {
+  EXPECT_EQ(verdict(classify_output("", {.killed = true})), "out_of_memory?");
+  EXPECT_EQ(verdict(classify_output("", {.oom_kill_counted = true})), "out_of_memory?");
+  EXPECT_EQ(verdict(classify_output("", {.killed = true, .oom_kill_counted = true})),
+            "out_of_memory");
+  EXPECT_THAT(classify_output("", {.bus_error = true}).advice, ::testing::HasSubstr("/dev/shm"));
+}
+
+TEST(Failure, EachOfTheUsersPatternsCounts) {
+  const std::vector<std::string> patterns{"never", "nor this", "^pool is (full|dry)"};
+  EXPECT_EQ(classify_chain({{{"ValueError"}, "Pool is dry"}}, patterns).rule, "oom_pattern");
+  EXPECT_EQ(verdict(classify_chain({{{"ValueError"}, "bad value"}}, patterns)), "error");
+}
+
+}  // namespace
+}  // namespace batchfit

@@ -1,0 +1,65 @@
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+BATCHFIT = os.environ.get("BATCHFIT_UNDER_TEST", str(Path(sys.executable).with_name("batchfit")))
+
+
+class Cli:
+    """Runs the installed command in a scratch folder, which also takes its logs."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.env = {**os.environ, "TMPDIR": str(folder)}
+
+    def start(self, *arguments, **options):
+        streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        return subprocess.Popen(
+            [BATCHFIT, *map(str, arguments)], cwd=self.folder, env=self.env, **streams | options
+        )
+
+    def __call__(self, *arguments, **options):
+        with self.start(*arguments, **options) as process:
+            try:
+                stdout, stderr = process.communicate(timeout=120)
+            finally:
+                process.kill()
+        return subprocess.CompletedProcess(arguments, process.returncode, stdout, stderr)
+
+    def json(self, subcommand, *arguments):
+        done = self(subcommand, "--json", *arguments)
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout)
+
+    def script(self, source):
+        """Return the command that runs `source` with common modules imported."""
+        path = self.folder / "script.py"
+        path.write_text("import mmap, os, signal, sys, time\n" + textwrap.dedent(source))
+        return [sys.executable, "-S", str(path)]
+
+    def command(self, source):
+        """Return '--' and a command that runs `source` with the size in `batch`."""
+        return [
+            "--",
+            *self.script("batch = int(sys.argv[1])\n" + textwrap.dedent(source)),
+            "{batch}",
+        ]
+
+    def fake_host(self, files):
+        """Stand in for /proc and /sys with `files`, keyed by their real paths."""
+        for name, text in files.items():
+            path = self.folder / "host" / name.lstrip("/")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text + "\n")
+        self.env["BATCHFIT_PROCFS_ROOT"] = str(self.folder / "host/proc")
+        self.env["BATCHFIT_SYSFS_ROOT"] = str(self.folder / "host/sys")
+
+
+@pytest.fixture
+def cli(tmp_path):
+    return Cli(tmp_path)

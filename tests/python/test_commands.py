@@ -1,0 +1,275 @@
+import json
+import os
+import re
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+MIB = 2**20
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def recorded_processes(cli):
+    return [Path("/proc", path.stem) for path in cli.folder.glob("*.pid")]
+
+
+# Above 4 it hangs, with a child and a detached grandchild; all three ignore SIGTERM.
+STUBBORN = """
+if batch > 4:
+    signal.signal(signal.SIGTERM, lambda *_: open("asked", "w").close())
+    if os.fork() == 0 and os.fork() == 0:
+        os.setsid()
+    open(f"{os.getpid()}.pid", "w").close()
+    time.sleep(100)
+"""
+
+
+def test_arguments_pass_untouched_and_the_size_is_in_the_environment(cli):
+    command = cli.script(
+        "open('seen', 'w').write(repr([*sys.argv[1:], os.environ['BATCHFIT_BATCH_SIZE'], sys.stdin.read()]))"
+    )
+    words = ["n={batch},{batch}", '{"a": 1}', "$(x); *", "--json", "--", ""]
+    assert cli("max", "--batch-sizes", 7, "--", *command, *words).stdout == "7\n"
+    assert (cli.folder / "seen").read_text() == repr(["n=7,7", *words[1:], "7", ""])
+    assert cli("max", "--high", 3, "--from-env", "--", *command).stdout == "3\n"
+
+
+@pytest.mark.parametrize(
+    ("failure", "limited_by", "warning"),
+    [
+        ("raise MemoryError", "out_of_memory", None),
+        (
+            "print('\\x1b[31mCUDA \\x1b[1mout of memory'); sys.exit('wrapper failed')",
+            "out_of_memory",
+            None,
+        ),
+        ("print('out of memory\\n' + 'noise\\n' * 600000); os.abort()", "out_of_memory", None),
+        ("sys.exit('tensor must fit into 32-bit index math')", "size_limit", None),
+        ("sys.exit('FATAL: Inference timeout after 10s')", "timeout", None),
+        ("sys.exit('pool is dry')", "out_of_memory", None),
+        ("os.kill(os.getpid(), signal.SIGKILL)", "out_of_memory", "inferred"),
+        ("sys.exit(137)", "out_of_memory", "inferred"),
+        ("os.kill(os.getpid(), signal.SIGBUS)", "out_of_memory", "/dev/shm"),
+    ],
+)
+def test_failures_that_are_limits(cli, failure, limited_by, warning):
+    command = cli.command(f"if batch > 5: {failure}")
+    result = cli.json("max", "--oom-pattern", "never", "--oom-pattern", "is dry", *command)
+    assert (result["max_batch_size"], result["limited_by"]) == (5, limited_by)
+    assert warning in " ".join(result["warnings"]) if warning else not result["warnings"]
+
+
+@pytest.mark.parametrize(
+    ("failure", "shown"),
+    [
+        ("raise KeyError('\\x1b[2Jlabel')", "KeyError"),
+        ("sys.exit('\\x1b[2JCUDA error: device-side assert triggered')", "device-side assert"),
+        ("os.kill(os.getpid(), signal.SIGSEGV)", "signal 11"),
+    ],
+)
+def test_any_other_failure_stops_with_the_workloads_message(cli, failure, shown):
+    done = cli("max", *cli.command(f"if batch > 5: {failure}"))
+    assert (done.returncode, done.stdout) == (1, "")
+    assert shown in done.stderr
+    assert "\x1b" not in done.stderr
+    assert "out_of_memory" not in done.stderr
+
+
+def test_a_command_that_exits_0_has_passed_whatever_it_printed(cli):
+    assert cli.json("max", "--high", 9, *cli.command("print('out of memory')"))["batch_size"] == 9
+
+
+def test_the_oom_counter_confirms_a_kill(cli):
+    cli.fake_host({"/proc/self/cgroup": "0::/", "/sys/fs/cgroup/memory.events": "oom_kill 0"})
+    command = cli.command("""
+        if batch > 5:
+            open("host/sys/fs/cgroup/memory.events", "w").write(f"oom 1\\noom_kill {time.time_ns()}")
+            os.kill(os.getpid(), signal.SIGKILL)
+    """)
+    result = cli.json("max", *command)
+    assert (result["max_batch_size"], result["warnings"]) == (5, [])
+    assert {trial["rule"] for trial in result["trials"]} == {None, "oom-killer"}
+
+
+def test_the_memory_limit_bounds_a_real_process(cli):
+    command = cli.command("data = b'x' * (batch << 22)")
+    result = cli.json("max", "--high", 64, "--memory-limit", "128MiB", *command)
+    assert 26 <= result["batch_size"] < 32
+    assert result["limited_by"] == "memory_limit"
+    assert result["peak_bytes"] <= 128 * MIB
+
+
+def test_a_trial_is_stopped_at_the_hosts_budget(cli):
+    cli.fake_host({"/proc/self/cgroup": "0::/", "/proc/meminfo": "MemAvailable: 204800 kB"})
+    command = cli.command("""
+        data = [b"x" * 2**20 for _ in range(1500 if batch > 2 else 1)]
+        open(f"finished{batch}", "w").close()
+    """)
+    result = cli.json("max", "--high", 4, "--memory-limit", "2G", *command)
+    assert (result["batch_size"], result["limited_by"]) == (2, "memory_limit")
+    assert "can spare only 190 MiB" in result["warnings"][0]
+    assert sorted(path.name for path in cli.folder.glob("finished*")) == ["finished1", "finished2"]
+
+
+FORK_FOUR = """
+for _ in range(4):
+    if os.fork() == 0:
+        {}
+        time.sleep(0.5)
+        os._exit(0)
+for _ in range(4):
+    os.wait()
+"""
+
+
+@pytest.mark.parametrize(
+    ("source", "mebibytes"),
+    [
+        ("b'x' * (200 << 20); time.sleep(0.1)", 200),
+        ("data = b'x' * (200 << 20); os._exit(0)", 200),
+        (FORK_FOUR.format("data = b'x' * (50 << 20)"), 200),
+        ("data = b'x' * (200 << 20)" + FORK_FOUR.format("pass"), 200),
+        ("data = mmap.mmap(-1, 200 << 20)" + FORK_FOUR.format("data[::4096] = bytes(51200)"), 200),
+        (
+            "data = bytearray(b'x') * (40 << 20)" + FORK_FOUR.format("data[::4096] = bytes(10240)"),
+            200,
+        ),
+        (
+            "data = b'x' * (100 << 20)\n"
+            "if os.fork() == 0: b'x' * (100 << 20); time.sleep(0.1); os._exit(0)\nos.wait()",
+            200,
+        ),
+        (
+            "data = b'x' * (200 << 20)\n"
+            "for _ in range(300): os.waitpid(os.posix_spawnp('true', ['true'], os.environ), 0)",
+            200,
+        ),
+        ("data = mmap.mmap(-1, 2 << 30)", 0),
+    ],
+    ids=[
+        "spike",
+        "at-exit",
+        "private",
+        "forked",
+        "shared",
+        "copied",
+        "child-spike",
+        "vfork",
+        "untouched",
+    ],
+)
+def test_the_peak_covers_the_tree_and_counts_each_page_once(cli, source, mebibytes):
+    peak = cli.json("max", "--high", 1, *cli.command(source))["peak_bytes"]
+    assert mebibytes <= peak / MIB <= mebibytes + 30
+
+
+def test_a_hung_trial_is_asked_then_killed_with_its_tree_and_nothing_else(cli):
+    with subprocess.Popen(["sleep", "100"]) as bystander:
+        result = cli.json("max", "--batch-sizes", "4,8", "--timeout", 2, *cli.command(STUBBORN))
+        assert bystander.poll() is None
+        bystander.kill()
+    assert (result["batch_size"], result["limited_by"]) == (4, "timeout")
+    assert (cli.folder / "asked").exists()
+    assert [process.exists() for process in recorded_processes(cli)] == [False] * 3
+
+
+def test_a_daemon_left_by_a_trial_is_ended(cli):
+    command = ["--", "sh", "-c", "setsid sleep 100 & touch $!.pid # {batch}"]
+    assert cli.json("max", "--high", 1, *command)["batch_size"] == 1
+    assert [process.exists() for process in recorded_processes(cli)] == [False]
+
+
+def test_the_time_budget_ends_a_running_trial(cli):
+    command = cli.command("time.sleep(100 if batch > 4 else 0)")
+    result = cli.json("max", "--time-budget", 3, *command)
+    assert (result["batch_size"], result["limited_by"]) == (4, "time_budget")
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_no_process_outlives_batchfit(cli, stop):
+    with cli.start("max", "--json", *cli.command(STUBBORN)) as process:
+        wait_until(lambda: len(recorded_processes(cli)) == 3)
+        process.send_signal(stop)
+        stdout, stderr = process.communicate(timeout=60)
+    if stop == signal.SIGKILL:
+        wait_until(lambda: not any(path.exists() for path in recorded_processes(cli)))
+        return
+    assert not any(path.exists() for path in recorded_processes(cli))
+    assert process.returncode == 128 + stop
+    assert "Best so far is batch size 4" in stderr
+    learned = json.loads(stdout)
+    assert (learned["interrupted"], learned["max_batch_size"]) == (True, 4)
+
+
+def test_endless_output_takes_bounded_memory_and_disk(cli):
+    command = cli.command("""
+        print("first", flush=True)
+        for _ in range(200):
+            os.write(1, bytes(range(14, 256)) * 4096)
+        print("last")
+        launcher = open(f"/proc/{os.getppid()}/stat").read().rsplit(")")[1].split()[1]
+        open("status", "w").write(open(f"/proc/{launcher}/status").read())
+    """)
+    result = cli.json("max", "--high", 1, *command)
+    log = Path(result["workload"]["log_file"]).read_bytes()
+    assert log.startswith(b"==== batch size 1\nfirst\n")
+    assert log.rstrip().endswith(b"last")
+    assert len(log) < 3 * MIB
+    assert int(re.search(r"VmHWM:\s*(\d+)", (cli.folder / "status").read_text())[1]) < 32 * 1024
+
+
+def test_a_log_that_cannot_be_written_does_not_stop_the_search(cli):
+    result = cli.json("max", "--high", 2, "--log", "/dev/full", "--", "echo", "{batch}")
+    assert result["batch_size"] == 2
+    assert "No space left" in result["warnings"][0]
+
+
+def test_the_rate_is_read_from_the_last_match(cli):
+    command = cli.command("""
+        rate = 2000 * min(batch / 16, 16 / batch) ** 0.5
+        print(f"1 items/s\\r{rate:,.1f} items/s", end="", file=sys.stderr)
+    """)
+    result = cli.json("tune", "--high", 64, "--rate-regex", r"([\d,.]+) items/s", *command)
+    assert (result["batch_size"], result["warnings"]) == (16, [])
+    assert result["items_per_second"] == pytest.approx(2000)
+
+
+@pytest.mark.parametrize(
+    ("option", "items"), [([], 8), (["--items", 500], 500), (["--items-regex", r"did (\d+)"], 83)]
+)
+def test_the_work_of_a_run(cli, option, items):
+    result = cli.json("max", "--batch-sizes", 8, *option, "--", "echo", "did {batch}3")
+    assert result["items_per_second"] * result["latency_seconds"] == pytest.approx(items)
+
+
+@pytest.mark.parametrize(
+    ("printed", "problem"), [("done", "matched no line"), ("did 0", "above 0")]
+)
+def test_a_run_without_its_figure_is_an_error(cli, printed, problem):
+    done = cli("tune", "--items-regex", r"did (\d+)", "--", "echo", printed, "{batch}")
+    assert done.returncode == 1
+    assert problem in done.stderr
+
+
+def test_start_up_time_that_decides_the_ranking_is_named(cli):
+    command = ["--batch-sizes", "1,64", "--", "sh", "-c", "sleep 0.2 # {batch}"]
+    assert "Start-up time decides" in " ".join(cli.json("tune", *command)["warnings"])
+    assert "Start-up" not in " ".join(cli.json("tune", "--items", 9, *command)["warnings"])
+
+
+def test_a_script_saved_on_windows_gets_a_clear_message(cli):
+    script = cli.folder / "run.sh"
+    script.write_bytes(b"#!/bin/sh\r\ntrue\r\n")
+    os.chmod(script, 0o755)
+    done = cli("max", "--", script, "{batch}")
+    assert done.returncode == 2
+    assert "line endings" in done.stderr
