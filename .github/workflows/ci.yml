@@ -19,7 +19,7 @@ jobs:
     container:
       # A bare image also checks that the Makefile does all its own set-up.
       image: debian:12
-      # The tests leave orphans for process 1 to reap.
+      # Reaps orphaned processes, as an ordinary machine does.
       options: --init
     steps:
       - uses: actions/checkout@v4
