@@ -1,6 +1,7 @@
 """Check `max` and `tune` on all-MiniLM-L6-v2 against fresh processes. Downloads the model."""
 
 import json
+import os
 import subprocess
 import sys
 import time
@@ -45,6 +46,7 @@ def run_fresh(model: str, size: int, steps: int) -> tuple[int, float]:
 
 
 def main() -> None:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     model = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
     largest, max_seconds = search("max", model, "--headroom=0")
     size = largest["batch_size"]

@@ -46,6 +46,8 @@ struct MemoryReading {
   std::optional<Bytes> capacity_bytes = {};
   /// A trial is stopped as it passes the limit: trying too much is safe, and shows no true peak.
   bool enforced = false;
+  /// Memory comes from a pool that grows in leaps, so a much larger size may need less.
+  bool pooled = false;
 
   [[nodiscard]] Bytes needed_bytes() const { return peak_bytes + reserve_bytes; }
   [[nodiscard]] bool over_limit() const { return limit_bytes && needed_bytes() > *limit_bytes; }

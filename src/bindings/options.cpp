@@ -81,7 +81,7 @@ class Argument {
 using Setter = std::function<void(Options&, const Argument&)>;
 
 template <typename Field, typename Read>
-Setter setter(Field Options::*field, Read read) {
+Setter setter(Field Options::* field, Read read) {
   return [=](Options& options, const Argument& argument) {
     options.*field = std::invoke(read, argument);
   };

@@ -31,7 +31,7 @@ std::vector<nb::object> chain_of(const nb::object& exception, nb::handle outer) 
   };
   add(exception);
   for (std::size_t next = 0; next < chain.size();) {
-    const nb::object link = chain[next++];
+    const nb::handle link = chain[next++];
     add(link.attr("__cause__"));
     if (!nb::cast<bool>(link.attr("__suppress_context__"))) add(link.attr("__context__"));
     if (const nb::object members = nb::getattr(link, "exceptions", nb::none());
@@ -89,7 +89,7 @@ Callable callable_from(nb::callable step) {
     const nb::object exception = python_value(error);
     if (!exception.is_valid()) return;
     const nb::object clear_frames = nb::module_::import_("traceback").attr("clear_frames");
-    for (nb::object link : chain_of(exception, outer)) {
+    for (const nb::object& link : chain_of(exception, outer)) {
       clear_frames(link.attr("__traceback__"));
       // "raise ... from None" hides the context, but still holds it.
       for (const nb::object& hidden : chain_of(link.attr("__context__"), outer)) {

@@ -47,9 +47,8 @@ void bind_measurement(nb::module_& module) {
       .def_ro("seconds", &Measurement::seconds)
       .def_ro("peak_bytes", &Measurement::peak_bytes)
       .def_ro("items", &Measurement::items)
-      .def("__repr__", [](nb::handle self) {
-        return repr_of(self, {"seconds", "peak_bytes", "items"});
-      });
+      .def("__repr__",
+           [](nb::handle self) { return repr_of(self, {"seconds", "peak_bytes", "items"}); });
 }
 
 void bind_trial(nb::module_& module) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/pattern_index.hpp"
 #include "core/text.hpp"
 
 namespace batchfit {
@@ -10,20 +11,17 @@ namespace {
 
 struct CompiledRules {
   std::vector<Regex> each;
-  // Nearly every line matches no rule, which this finds out in one pass.
-  Regex any;
+  PatternIndex index;
 };
 
 const CompiledRules& compiled_rules() {
   static const CompiledRules compiled = [] {
-    std::vector<Regex> each;
-    std::string any;
+    CompiledRules rules;
     for (const FailureRule& rule : failure_rules()) {
-      each.emplace_back(rule.pattern, rule.name, Regex::Case::insensitive);
-      if (rule.verdict != Verdict::harmless)
-        any.append(any.empty() ? "" : "|").append(rule.pattern);
+      rules.each.emplace_back(rule.pattern, rule.name, Regex::Case::insensitive);
+      rules.index.add(rule.pattern);
     }
-    return CompiledRules{std::move(each), Regex(any, "rules", Regex::Case::insensitive)};
+    return rules;
   }();
   return compiled;
 }
@@ -57,8 +55,7 @@ std::optional<Failure> FailureClassifier::match(std::string_view line) const {
     return apply({"oom_pattern", Verdict::out_of_memory, Certainty::sure, ""}, line);
   }
   const CompiledRules& compiled = compiled_rules();
-  if (!compiled.any.matches(line)) return std::nullopt;
-  for (std::size_t index = 0; index < compiled.each.size(); ++index) {
+  for (const std::size_t index : compiled.index.candidates(line)) {
     if (compiled.each[index].matches(line)) return apply(failure_rules()[index], line);
   }
   return std::nullopt;

@@ -6,7 +6,7 @@ namespace batchfit {
 namespace {
 
 std::optional<Bytes> least(std::optional<Bytes> bytes, const std::vector<GroupMemoryLimit>& groups,
-                           Bytes GroupMemoryLimit::*figure) {
+                           Bytes GroupMemoryLimit::* figure) {
   for (const auto& group : groups) bytes = std::min(bytes.value_or(group.*figure), group.*figure);
   return bytes;
 }

@@ -39,8 +39,13 @@ std::map<BatchSize, Row> summarize(const Result& result) {
   }
   for (const auto& [size, values] : seconds) rows[size].seconds = median(values);
   for (const auto& [size, values] : rates) rows[size].rate = median(values);
-  // The answer's row shows the same figure as the recommendation.
-  if (result.items_per_second) rows[result.batch_size].rate = result.items_per_second;
+  // The answer's row shows the same rate as the recommendation, and the step time that goes with
+  // it.
+  if (result.items_per_second) {
+    Row& row = rows[result.batch_size];
+    if (row.seconds && row.rate) *row.seconds *= *row.rate / *result.items_per_second;
+    row.rate = result.items_per_second;
+  }
   return rows;
 }
 

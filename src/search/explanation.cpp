@@ -53,7 +53,12 @@ std::string describe_limit(const SearchContext& context, const Result& result) {
 std::string describe_choice(const SearchContext& context, const Result& result) {
   if (!result.fastest_batch_size) return "";
   if (*result.fastest_batch_size == result.batch_size) {
-    return fmt::format("{} is the fastest of the safe sizes. ", result.batch_size);
+    const bool outpaced = std::ranges::any_of(context.log.passing_sizes(), [&](BatchSize size) {
+      return size < result.max_batch_size && size != result.batch_size &&
+             context.log.rate(size) > result.items_per_second;
+    });
+    return fmt::format("{} is the fastest of the safe sizes{}. ", result.batch_size,
+                       outpaced ? ", allowing for noise" : "");
   }
   return fmt::format("{} is the smallest size within {} of the fastest, {}, allowing for noise. ",
                      result.batch_size, format_percent(context.options.tolerance),
@@ -72,27 +77,33 @@ void warn_of_inferred_limit(const TrialLog& log, const Result& result,
 
 void warn_of_disorder(const TrialLog& log, const Result& result,
                       std::vector<std::string>& warnings) {
-  const auto answer_peak = log.peak_bytes(result.batch_size);
-  const BatchSize smallest = log.passing_sizes().front();
+  const std::vector<BatchSize> passing = log.passing_sizes();
   for (const Record& record : log.records()) {
-    if (record.size <= smallest || record.size >= result.max_batch_size) continue;
-    if (!record.passed() && log.latest(record.size) == &record) {
-      warnings.push_back(fmt::format(
-          "Batch size {} failed ({}) although {} passed, so a size is not safe just because it "
-          "is smaller.",
-          record.size, to_string(record.outcome()), result.max_batch_size));
-      return;
+    if (record.size <= passing.front() || record.size >= result.max_batch_size ||
+        log.is_passing(record.size)) {
+      continue;
     }
-    const auto peak = log.peak_bytes(record.size);
-    constexpr double beyond_noise = 1.05;
-    if (record.size < result.batch_size && peak && answer_peak &&
-        static_cast<double>(*peak) > beyond_noise * static_cast<double>(*answer_peak)) {
-      warnings.push_back(fmt::format(
-          "Batch size {} needed more memory ({}) than {} ({}). Allocators grow in steps, so a "
-          "smaller batch, such as the last of a dataset, can need more than the answer.",
-          record.size, format_bytes(*peak), result.batch_size, format_bytes(*answer_peak)));
-      return;
+    warnings.push_back(fmt::format(
+        "Batch size {} failed ({}) although {} passed, so a size is not safe just because it is "
+        "smaller.",
+        record.size, to_string(log.latest(record.size)->outcome()), result.max_batch_size));
+    return;
+  }
+  for (std::size_t index = 1; index < passing.size(); ++index) {
+    const BatchSize smaller = passing[index - 1];
+    const Bytes before = log.peak_bytes(smaller).value_or(0);
+    const Bytes after = log.peak_bytes(passing[index]).value_or(before);
+    // Far below the limit, or above the answer, a tooth does no harm.
+    constexpr Bytes noise_fraction = 20;
+    if (before - after <= after / noise_fraction || smaller >= result.batch_size ||
+        2 * before < result.memory_limit_bytes.value_or(0)) {
+      continue;
     }
+    warnings.push_back(fmt::format(
+        "Batch size {} needed more memory ({}) than {} ({}). The allocator grows in leaps, so a "
+        "smaller batch, such as the last of a dataset, can need more than the answer.",
+        smaller, format_bytes(before), passing[index], format_bytes(after)));
+    return;
   }
 }
 

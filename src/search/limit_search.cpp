@@ -75,6 +75,10 @@ std::optional<TrialRequest> LimitSearch::next() {
   if (const auto size = ceiling != nullptr ? narrow(best, *ceiling) : climb(best)) {
     return probe(*size);
   }
+  if (const auto size = look_past_tooth(best)) {
+    limited_by_.reset();
+    return probe(*size);
+  }
   return verify(safe_size());
 }
 
@@ -176,6 +180,19 @@ std::optional<BatchSize> LimitSearch::aim_below(BatchSize best, const Record& ce
   const auto tries = records.end() - first_miss;
   constexpr int trusted_tries = 3;
   return aim == ceiling.size || (tries > trusted_tries && tries % 2 == 0) ? *middle : aim;
+}
+
+// A pool's peak is a sawtooth, and the limit may have been met on a tooth. Where a trial over the
+// limit is stopped safely, a size a quarter larger shows whether there is room behind it.
+std::optional<BatchSize> LimitSearch::look_past_tooth(BatchSize best) const {
+  const TrialLog& log = context_.log;
+  const auto& reading = log.at(best).front()->memory();
+  if (limited_by_ != Limit::memory_limit || relapses_ > 0 || !reading || !reading->pooled ||
+      !reading->enforced) {
+    return std::nullopt;
+  }
+  const BatchSize size = context_.grid.at_most(1.25 * static_cast<double>(best));
+  return size > best && log.latest(size) == nullptr ? std::optional(size) : std::nullopt;
 }
 
 // The untried size closest to `size`, strictly between the bounds, looking down first.

@@ -37,6 +37,7 @@ class LimitSearch {
   [[nodiscard]] std::optional<BatchSize> climb(BatchSize best);
   [[nodiscard]] std::optional<BatchSize> narrow(BatchSize best, const Record& ceiling);
   [[nodiscard]] std::optional<BatchSize> aim_below(BatchSize best, const Record& ceiling) const;
+  [[nodiscard]] std::optional<BatchSize> look_past_tooth(BatchSize best) const;
   [[nodiscard]] std::optional<BatchSize> untried_near(BatchSize size, BatchSize lower,
                                                       BatchSize upper) const;
   [[nodiscard]] bool is_lone_failure(const Record& ceiling) const;

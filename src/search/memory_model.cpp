@@ -129,6 +129,7 @@ double MemoryModel::proportional_bound(double bytes) const {
 
 double MemoryModel::jump_to(double bytes) const {
   if (over_) return toward(*over_, bytes);
+  if (pool_bound(bytes) < infinity) return std::min(along_curve(bytes), pool_bound(bytes));
   if (latest_.enforced) {
     // Too much costs only a stopped trial, so the trend is followed as soon as there is one.
     return slope(0) > 0 ? along_curve(bytes) : std::max(proportional_bound(bytes), 2 * top().size);
@@ -146,7 +147,14 @@ double MemoryModel::jump_to(double bytes) const {
   return std::min(size, proportional_bound(bytes));
 }
 
-double MemoryModel::expected_limit() const { return along_line(limit_); }
+// A slope across one of a pool's teeth says little, but the proportion holds.
+double MemoryModel::pool_bound(double bytes) const {
+  return latest_.pooled && responds() ? proportional_bound(bytes) : infinity;
+}
+
+double MemoryModel::expected_limit() const {
+  return std::min(along_line(limit_), pool_bound(limit_));
+}
 
 double MemoryModel::next_size() const {
   const double size = jump_to(limit_);
@@ -167,7 +175,7 @@ double MemoryModel::scatter() const {
 
 bool MemoryModel::is_worth_trying(BatchSize size) const {
   const double bytes = limit_ + (sampled_ ? 0 : scatter());
-  double reach = along_line(bytes);
+  double reach = std::min(along_line(bytes), pool_bound(bytes));
   if (over_) reach = std::min(std::max(reach, toward(*over_, bytes)), over_->size - 1);
   const double resolution = sampled_ ? 0.02 : 0.002;
   return reach * (1 + 1e-9) >= std::max(static_cast<double>(size), top().size * (1 + resolution));

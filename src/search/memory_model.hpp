@@ -42,6 +42,7 @@ class MemoryModel {
   [[nodiscard]] double toward(const Point& over, double bytes) const;
   [[nodiscard]] double along_curve(double bytes) const;
   [[nodiscard]] double proportional_bound(double bytes) const;
+  [[nodiscard]] double pool_bound(double bytes) const;
   [[nodiscard]] double fixed_bytes() const;
   [[nodiscard]] double scatter() const;
   [[nodiscard]] double jump_to(double bytes) const;

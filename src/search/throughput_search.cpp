@@ -12,9 +12,10 @@ namespace {
 
 // The price of time: one step at the largest size must be expected to gain this much throughput.
 constexpr double gain_worth_a_step = 0.00015;
-// In steps of the largest size. Seeking a smaller size may use what seeking a faster one leaves.
-constexpr double effort_for_faster = 6;
-constexpr double effort_in_all = 10;
+// In steps of the largest size. The choice gets what the climb leaves of a usual search.
+constexpr double usual_search = 19;
+constexpr double least_effort = 4;
+constexpr double most_effort = 10;
 constexpr int most_trials = 80;
 // Nobody minds a few seconds, so on a real clock a step is never priced below this.
 constexpr double least_unit_seconds = 0.25;
@@ -64,14 +65,17 @@ std::size_t ThroughputSearch::answer_index() const {
 }
 
 std::optional<TrialRequest> ThroughputSearch::next(const Effort& effort) const {
-  const auto affordable = [&](const std::optional<TrialRequest>& request, double allowance) {
+  const double climb = (context_.log.elapsed() - effort.seconds) / unit_seconds_;
+  const double allowance = std::clamp(usual_search - climb, least_effort, most_effort);
+  const auto affordable = [&](const std::optional<TrialRequest>& request, double share) {
     return request && effort.trials < most_trials &&
-           effort.seconds / unit_seconds_ + cost(*request) <= allowance;
+           effort.seconds / unit_seconds_ + cost(*request) <= share * allowance;
   };
-  const double for_faster = context_.options.tolerance == 0 ? effort_in_all : effort_for_faster;
-  if (auto request = recheck_dip(); affordable(request, effort_in_all)) return request;
+  // Part of the allowance is kept for seeking a smaller size, if one is wanted.
+  const double for_faster = context_.options.tolerance == 0 ? 1 : 0.6;
+  if (auto request = recheck_dip(); affordable(request, 1)) return request;
   if (auto request = seek_faster(); affordable(request, for_faster)) return request;
-  if (auto request = seek_smaller(); affordable(request, effort_in_all)) return request;
+  if (auto request = seek_smaller(); affordable(request, 1)) return request;
   return effort.trials < 2 * most_trials ? complete_interval() : std::nullopt;
 }
 

@@ -229,6 +229,7 @@ void WorkerWorkload::read_memory(TrialReport& report) {
   reading.baseline_bytes = baseline_bytes_;
   reading.reserve_bytes = *peak / reserve_fraction;
   reading.enforced = true;
+  reading.pooled = can_release_;
   if (!reports_own_peak_.value_or(false) || report.outcome == Outcome::ok) report.host = reading;
 }
 

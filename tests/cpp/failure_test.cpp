@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "core/pattern_index.hpp"
 #include "core/text.hpp"
 
 namespace batchfit {
@@ -93,6 +94,18 @@ TEST(Failure, EveryRuleHasAnExample) {
     }
     EXPECT_TRUE(matched) << rule.name << ": " << rule.pattern;
   }
+}
+
+TEST(PatternIndex, NeverLeavesOutAPatternThatMatches) {
+  PatternIndex index;
+  for (const char* pattern :
+       {"Colou?r", R"(\bfirst|(a|b)sec\.ond\d)", "[|(]x{0,2}yes", "ab|long"}) {
+    index.add(pattern);
+  }
+  using ::testing::ElementsAre;
+  EXPECT_THAT(index.candidates("COLOR"), ElementsAre(0, 3));
+  EXPECT_THAT(index.candidates("(yes bsec.ond1"), ElementsAre(1, 2, 3));
+  EXPECT_THAT(index.candidates("second"), ElementsAre(3));
 }
 
 TEST(Failure, ATypeOrItsBaseDecidesWithoutAMessage) {

@@ -269,6 +269,14 @@ TEST(MemorySignal, FindsTheEdgeOfAStaircase) {
   EXPECT_LE(result.batch_size, 128);
 }
 
+TEST(MemorySignal, LooksBehindAPoolsToothAndWarnsOfIt) {
+  Simulated device{.peak = [](BatchSize size) { return real(size) * (size <= 110 ? 10 : 7); },
+                   .pooled = true};
+  const Result result = device.find_max({.memory_limit = 1000});
+  EXPECT_EQ(result.batch_size, 142);
+  EXPECT_THAT(result.warnings, Contains(HasSubstr("100 needed more memory")));
+}
+
 TEST(MemorySignal, AShareDoesNotApplyToAReportedPeak) {
   Simulated device{.peak = [](BatchSize size) { return 1e15 * real(size); }};
   EXPECT_EQ(device.find_max({.high = 64, .memory_limit = "50%"}).batch_size, 64);

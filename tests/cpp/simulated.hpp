@@ -17,6 +17,7 @@ struct Simulated {
   bool doubtful = false;
   WarmUp warm_up = WarmUp::once_per_size;
   double first_step_extra = 0;
+  bool pooled = false;
 
   std::set<BatchSize> tried = {};
   double spent = 0;
@@ -30,7 +31,10 @@ struct Simulated {
       report.error = std::make_exception_ptr(std::domain_error(std::to_string(size)));
       return report;
     }
-    if (peak) report.device = MemoryReading{.peak_bytes = static_cast<Bytes>(peak(size))};
+    if (peak) {
+      report.device = MemoryReading{
+          .peak_bytes = static_cast<Bytes>(peak(size)), .enforced = pooled, .pooled = pooled};
+    }
     for (int step = 0; step < request.warmup_steps + request.steps; ++step) {
       const StepTime time{seconds(size) + extra, static_cast<double>(size)};
       (step < request.warmup_steps ? report.warmup : report.steps).push_back(time);

@@ -125,6 +125,14 @@ TEST(TuneSearch, StopsOnAPlateauUnlessTheLimitIsInSight) {
   EXPECT_EQ(bounded.tune({.memory_limit = 3000}).max_batch_size, 3000);
 }
 
+TEST(TuneSearch, APeakThatFallsBehindAToothIsNoPlateau) {
+  Simulated device{
+      .seconds = at_rate([](double) { return 10; }),
+      .peak = [](BatchSize size) { return static_cast<double>(size * (size <= 110 ? 10 : 7)); },
+      .pooled = true};
+  EXPECT_EQ(device.tune({.memory_limit = 1000}).max_batch_size, 142);
+}
+
 TEST(TuneSearch, HoldsTheAnswerToTheLatencyLimit) {
   const Result result = Simulated{.seconds = at_rate(saturating)}.tune({.max_latency = 0.1005});
   EXPECT_EQ(result.max_batch_size, 84);

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-BATCHFIT = os.environ.get("BATCHFIT_UNDER_TEST", str(Path(sys.executable).with_name("batchfit")))
+BATCHFIT = Path(sys.executable).with_name("batchfit")
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 
 class Cli:
