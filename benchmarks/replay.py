@@ -88,9 +88,8 @@ def print_max_table(recorded: list[Curve]) -> None:
     print(f"\n{'find_max':<28} {'runs':>5} {'sizes':>10} {'of largest':>10} {'crashed':>10}")
     for group, rows in runs.items():
         sizes, shares, crashes = zip(*rows, strict=True)
-        print(
-            f"{group:<28} {len(rows):>5} {mean(sizes):>10.2f} {mean(shares):>10.2%} {sum(crashes):>10}"
-        )
+        figures = f"{mean(sizes):>10.2f} {mean(shares):>10.2%} {sum(crashes):>10}"
+        print(f"{group:<28} {len(rows):>5} {figures}")
 
 
 def main() -> None:

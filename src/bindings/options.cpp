@@ -18,9 +18,8 @@ class Argument {
   Argument(std::string name, nb::handle value) : name_(std::move(name)), value_(value) {}
 
   [[nodiscard]] BatchSize size() const {
-    if (BatchSize size = 0; !is_bool() && PyIndex_Check(value_.ptr()) != 0) {
-      if (nb::try_cast(nb::int_(value_), size)) return size;
-    }
+    const bool is_integer = !is_bool() && PyIndex_Check(value_.ptr()) != 0;
+    if (BatchSize size = 0; is_integer && nb::try_cast(nb::int_(value_), size)) return size;
     // 1e6 is a fair way to write a size; NaN and 2.5 are values of the right type that are wrong.
     const double whole = number("a whole number");
     if (whole != std::floor(whole) || std::abs(whole) > 0x1p62) {

@@ -83,7 +83,8 @@ class Group {
       if (!result) {
         throw OptionError(fmt::format("{} needs {}, not '{}'.", flag, expected, one_line(value)));
       }
-      target = *result;
+      const auto number = *result;
+      target = number;
     });
   }
 

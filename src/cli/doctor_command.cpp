@@ -52,7 +52,10 @@ std::string describe_memory(const HostMemory& memory) {
 void run_doctor_command(bool json) {
   const HostCpus cpus = read_host_cpus();
   const HostMemory memory = read_host_memory();
-  if (json) return print_output(host_to_json(cpus, memory) + "\n");
+  if (json) {
+    print_output(host_to_json(cpus, memory) + "\n");
+    return;
+  }
 
   const Style style = Style::of(stdout);
   const auto heading = [&](std::string_view title) {

@@ -92,7 +92,10 @@ std::unique_ptr<Workload> make_workload(const SearchArguments& arguments, Heartb
 
 void print_result(const Result& result, const SearchArguments& arguments) {
   const bool report_on_stdout = !arguments.json && !arguments.quiet && terminal_columns(stdout);
-  if (report_on_stdout) return print_output(render_report(result, Style::of(stdout)));
+  if (report_on_stdout) {
+    print_output(render_report(result, Style::of(stdout)));
+    return;
+  }
 
   const Style style = Style::of(stderr);
   write_text(stderr,

@@ -1,5 +1,7 @@
 #include "core/failure_rules.hpp"
 
+#include <array>
+
 namespace batchfit {
 namespace {
 
@@ -12,7 +14,7 @@ constexpr std::string_view shared_memory_advice =
 
 // One line a rule. Exceptions to a general rule stand above it.
 // clang-format off
-constexpr FailureRule rules[] = {
+constexpr auto rules = std::to_array<FailureRule>({
   {"allocator-notice",   harmless,      sure,     R"(indicates that this is not a failure|to avoid OOM|skipping tactic|out of resource: shared memory)"},
   {"error-about-error",  harmless,      sure,     R"(' object has no attribute|has no attribute '\w*Memory|name '\w+' is not defined|cannot import name)"},
   {"corrupt-size",       harmless,      sure,     R"(allocate more than 1 ?EB|requested buffer of size \d{19})"},
@@ -56,7 +58,7 @@ constexpr FailureRule rules[] = {
   {"not-enough-memory",  out_of_memory, sure,     R"((?:not enough|insufficient) (?:free |GPU |device |video ){0,2}memory)"},
   {"windows-code",       out_of_memory, sure,     R"((?:WinError|os error|error code:) <?1455\b|WinError (?:8|14)\]|8007000E)"},
   {"oom-killer",         out_of_memory, sure,     R"(Detected \d+ oom[-_]kill|OOM ?Killed|Exceeded (?:job|step) memory limit)"},
-};
+});
 // clang-format on
 
 }  // namespace

@@ -15,6 +15,17 @@ std::size_t bucket_of(std::string_view text) {
   return ((letter(0) * 37U + letter(1)) * 37U + letter(2)) % 4096U;
 }
 
+bool is_plain(char symbol, bool escaped) {
+  if (escaped) return std::isalnum(static_cast<unsigned char>(symbol)) == 0;
+  return std::string_view("()[{|?*+.^$").find(symbol) == std::string_view::npos;
+}
+
+// A class or a count is one token.
+std::size_t end_of_token(std::string_view pattern, std::size_t at) {
+  if (pattern[at] != '[' && pattern[at] != '{') return at;
+  return std::min(pattern.find(pattern[at] == '[' ? ']' : '}', at), pattern.size());
+}
+
 // For each top-level alternative, the longest plain text that a match must contain.
 std::vector<std::string> required_words(std::string_view pattern) {
   std::vector<std::string> words(1);
@@ -27,8 +38,7 @@ std::vector<std::string> required_words(std::string_view pattern) {
   for (std::size_t at = 0; at < pattern.size(); ++at) {
     const bool escaped = pattern[at] == '\\';
     const char symbol = pattern.at(escaped ? ++at : at);
-    const bool plain = escaped ? std::isalnum(static_cast<unsigned char>(symbol)) == 0
-                               : std::string_view("()[{|?*+.^$").find(symbol) == std::string::npos;
+    const bool plain = is_plain(symbol, escaped);
     if (plain && depth == 0) run += symbol;
     if (plain) continue;
     // These make the character before them optional.
@@ -37,9 +47,7 @@ std::vector<std::string> required_words(std::string_view pattern) {
     if (symbol == '(') ++depth;
     if (symbol == ')') --depth;
     if (symbol == '|' && depth == 0) words.emplace_back();
-    if (symbol == '[' || symbol == '{') {
-      at = std::min(pattern.find(symbol == '[' ? ']' : '}', at), pattern.size());
-    }
+    at = end_of_token(pattern, at);
   }
   end_run();
   return words;

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <new>
+#include <utility>
 
 #include <fmt/format.h>
 #define PCRE2_CODE_UNIT_WIDTH 8
@@ -88,7 +89,7 @@ std::optional<std::string_view> Regex::last_capture(std::string_view text) const
     const int pairs = compiled_->match(text, start);
     if (pairs < 0) break;
     const PCRE2_SIZE* offsets = pcre2_get_ovector_pointer(match_data());
-    for (std::size_t group = 1; group < static_cast<std::size_t>(pairs); ++group) {
+    for (std::size_t group = 1; std::cmp_less(group, pairs); ++group) {
       const PCRE2_SIZE begin = offsets[2 * group];
       const PCRE2_SIZE end = offsets[2 * group + 1];
       if (begin == PCRE2_UNSET || end <= begin) continue;

@@ -26,7 +26,7 @@ std::vector<BatchSize> allowed_listed_sizes(const Options& options) {
            size % options.multiple_of != 0;
   });
   std::ranges::sort(sizes);
-  sizes.erase(std::unique(sizes.begin(), sizes.end()), sizes.end());
+  sizes.erase(std::ranges::unique(sizes).begin(), sizes.end());
   if (sizes.empty() && !options.batch_sizes.empty()) {
     throw OptionError("None of `batch_sizes` is allowed by `low`, `high` and `multiple_of`.");
   }

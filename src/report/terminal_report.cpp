@@ -125,7 +125,7 @@ std::string render_trials(const Result& result, const Style& style) {
   for (const auto& [size, row] : rows) {
     if (row.outcome == Outcome::ok) best_rate = std::max(best_rate, row.rate.value_or(0));
   }
-  if (!text.empty()) text += "\n";
+  if (!text.empty()) text += '\n';
   text += style.paint(Ink::bold, fmt::format("{:>7} {:>10} {:>9} {:>9} {:>5}  throughput", "batch",
                                              "items/s", "step", "peak", "steps"));
   for (const auto& [size, row] : rows)

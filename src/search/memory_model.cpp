@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <ranges>
 
 #include "core/quantities.hpp"
 
@@ -43,10 +44,10 @@ std::optional<MemoryModel> MemoryModel::fit(const TrialLog& log, Channel channel
   model.sampled_ = channel == &TrialReport::host;
 
   const std::vector<BatchSize> sizes = log.passing_sizes();
-  for (auto size = sizes.rbegin(); size != sizes.rend(); ++size) {
-    const auto bytes = needed_bytes(log, *size, channel);
+  for (const BatchSize size : std::views::reverse(sizes)) {
+    const auto bytes = needed_bytes(log, size, channel);
     if (!bytes) continue;
-    const Point point{static_cast<double>(*size), *bytes};
+    const Point point{static_cast<double>(size), *bytes};
     if (model.trend_.empty() ||
         (model.trend_.size() < 3 && point.size <= trend_spacing * model.trend_.back().size)) {
       model.trend_.push_back(point);

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstdint>
 #include <iterator>
+#include <numbers>
 #include <utility>
 
 namespace batchfit {
@@ -70,7 +71,7 @@ class Stretch {
   BatchSize upper_;
   double rise_;
   // For each doubling. Without a neighbour: the steepest rise possible, and a typical fall.
-  double slope_before_ = std::log(2.0);
+  double slope_before_ = std::numbers::ln2;
   double slope_after_ = -typical_fall;
   double real_share_ = 0;
 };

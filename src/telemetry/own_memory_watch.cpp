@@ -37,7 +37,7 @@ void OwnMemoryWatch::sample_until_stopped() {
     try {
       memory_.sample();
     } catch (const std::bad_alloc&) {
-      // The step has used up the memory. The high-water marks make up for this sample.
+      // Ignored: the step has used up the memory, and the high-water marks make up for it.
     }
   }
 }

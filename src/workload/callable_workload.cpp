@@ -5,6 +5,7 @@
 #include <stdexcept>
 #include <utility>
 
+#include "core/quantities.hpp"
 #include "core/text.hpp"
 #include "platform/host.hpp"
 #include "platform/system.hpp"
@@ -17,7 +18,7 @@ namespace {
 constexpr Bytes creep_fraction = 5;
 
 // Type names from the compiler are mangled, so the standard ones that matter are spelled out.
-std::string type_of(const std::exception& error) {
+const char* type_of(const std::exception& error) {
   if (dynamic_cast<const std::bad_array_new_length*>(&error) != nullptr) {
     return "std::bad_array_new_length";
   }
@@ -53,10 +54,13 @@ CallableWorkload::CallableWorkload(Callable callable, const Options& options)
 TrialReport CallableWorkload::run(const TrialRequest& request) {
   TrialReport report;
   if (!reports_own_time_) report.wall_seconds = 0;
-  // Trimming makes the next step slow, so a trial without a warm-up leaves the heap as it is, and
-  // its peak, which includes what other sizes left there, goes unread.
+  // A trial for timing leaves the heap as it is, so its peak includes what other sizes left there,
+  // and goes unread. The first step to grow the heap again after a trim is slow, and is not timed.
   if (request.timing_only) {
-    run_steps(request, options_, report, [&] { return run_step(request.batch_size, report); });
+    TrialRequest warmed = request;
+    if (heap_retains_ && request.batch_size > largest_since_trim_) warmed.warmup_steps = 1;
+    largest_since_trim_ = std::max(largest_since_trim_, request.batch_size);
+    run_steps(warmed, options_, report, [&] { return run_step(request.batch_size, report); });
     return report;
   }
 
@@ -71,7 +75,10 @@ TrialReport CallableWorkload::run(const TrialRequest& request) {
   // Memory creeps when the heap keeps what steps free, and by no more than it keeps.
   if (report.host && report.outcome == Outcome::ok) {
     report.host->reserve_bytes = std::min(trim_heap(), report.host->peak_bytes / creep_fraction);
+    heap_retains_ =
+        heap_retains_ || (!reports_own_time_ && report.host->reserve_bytes > 4 * mebibyte);
   }
+  largest_since_trim_ = 0;
   if (!report.steps.empty()) budget_.warn_if_short(reports_own_peak_, report);
   return report;
 }

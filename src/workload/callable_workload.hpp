@@ -46,6 +46,8 @@ class CallableWorkload final : public Workload {
   OwnMemoryWatch watch_;
   bool reports_own_peak_ = false;
   bool reports_own_time_ = false;
+  bool heap_retains_ = false;
+  BatchSize largest_since_trim_ = 0;
 };
 
 }  // namespace batchfit

@@ -49,7 +49,7 @@ WorkerWorkload::~WorkerWorkload() {
     supervisor_.tree().close_input();
     supervisor_.wait({.timeout = exit_patience_seconds});
   } catch (const std::exception&) {
-    // The tree is killed either way.
+    // Ignored: the tree is killed either way.
   }
 }
 

@@ -40,7 +40,8 @@ TEST(Callable, CatchesAllocationFailuresAlsoWhenNested) {
 TEST(Callable, AnyOtherExceptionComesThroughUnchanged) {
   EXPECT_THAT([] { find_max([](BatchSize) { throw std::domain_error("mine"); }); },
               ThrowsMessage<std::domain_error>("mine"));
-  EXPECT_THROW(tune([](BatchSize) { throw 7; }), int);
+  const auto not_standard = [](BatchSize) { std::rethrow_exception(std::make_exception_ptr(7)); };
+  EXPECT_THROW(tune(not_standard), int);
 }
 
 TEST(Callable, TheSecondStepCounts) {

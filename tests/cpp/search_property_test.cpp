@@ -73,8 +73,8 @@ std::optional<Result> search_any(Goal goal, const Options& options) {
 }
 
 bool last_trial_passed(const Result& result, BatchSize size) {
-  const auto trial = std::find_if(result.trials.rbegin(), result.trials.rend(),
-                                  [&](const Trial& each) { return each.batch_size == size; });
+  const auto trial =
+      std::ranges::find(result.trials.rbegin(), result.trials.rend(), size, &Trial::batch_size);
   return trial != result.trials.rend() && trial->outcome == Outcome::ok;
 }
 

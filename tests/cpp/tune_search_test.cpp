@@ -37,7 +37,10 @@ TEST(TuneSearch, FindsAPeakOnOrBetweenPowersOfTwo) {
 }
 
 TEST(TuneSearch, DoesNotStopAtTheFirstDrop) {
-  const Rate dip = [](double size) { return size < 2 ? 160 : size < 16 ? 138 : 320; };
+  const Rate dip = [](double size) {
+    if (size < 2) return 160;
+    return size < 16 ? 138 : 320;
+  };
   EXPECT_EQ(Simulated{.seconds = at_rate(dip)}.tune({.high = 256}).batch_size, 16);
 }
 

@@ -35,7 +35,8 @@ if batch > 4:
 
 def test_arguments_pass_untouched_and_the_size_is_in_the_environment(cli):
     command = cli.script(
-        "open('seen', 'w').write(repr([*sys.argv[1:], os.environ['BATCHFIT_BATCH_SIZE'], sys.stdin.read()]))"
+        "seen = [*sys.argv[1:], os.environ['BATCHFIT_BATCH_SIZE'], sys.stdin.read()]\n"
+        "open('seen', 'w').write(repr(seen))"
     )
     words = ["n={batch},{batch}", '{"a": 1}', "$(x); *", "--json", "--", ""]
     assert cli("max", "--batch-sizes", 7, "--", *command, *words).stdout == "7\n"
@@ -92,7 +93,7 @@ def test_the_oom_counter_confirms_a_kill(cli):
     cli.fake_host({"/proc/self/cgroup": "0::/", "/sys/fs/cgroup/memory.events": "oom_kill 0"})
     command = cli.command("""
         if batch > 5:
-            open("host/sys/fs/cgroup/memory.events", "w").write(f"oom 1\\noom_kill {time.time_ns()}")
+            open("host/sys/fs/cgroup/memory.events", "w").write(f"oom_kill {time.time_ns()}")
             os.kill(os.getpid(), signal.SIGKILL)
     """)
     result = cli.json("max", *command)

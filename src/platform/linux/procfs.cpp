@@ -85,18 +85,22 @@ void for_each_process(void (*visit)(pid_t, void*), void* context) {
 }
 
 // An orphan is adopted by one of its ancestors, so a stranger never becomes a member.
-bool DescendantFinder::belongs(pid_t process, std::map<pid_t, pid_t>& parents, int depth) {
-  constexpr int deepest = 1000;
-  if (process == ancestor_) return true;
-  if (process <= 0 || depth > deepest) return false;
-  if (const auto entry = parents.find(process); entry != parents.end()) return entry->second != 0;
-  if (const auto entry = known_.find(process); entry != known_.end()) {
-    return parents.insert(*entry).first->second != 0;
+bool DescendantFinder::belongs(pid_t process, std::map<pid_t, pid_t>& parents) {
+  constexpr std::size_t deepest = 1000;
+  std::vector<Member> unknown;
+  while (process > 0 && process != ancestor_ && unknown.size() < deepest) {
+    if (const auto entry = known_.find(process); entry != known_.end()) parents.insert(*entry);
+    if (parents.contains(process)) break;
+    unknown.push_back({process, parent_of(process)});
+    process = unknown.back().parent;
   }
-  const pid_t parent = parent_of(process);
-  const bool member = belongs(parent, parents, depth + 1);
-  // If the parent ended meanwhile, the process has a new one, to be read in the next scan.
-  if (member || parent_of(process) == parent) parents[process] = member ? parent : 0;
+  const auto reached = parents.find(process);
+  const bool member = process == ancestor_ || (reached != parents.end() && reached->second != 0);
+  // If one of the chain ended meanwhile, the rest have a new parent, to be read in the next scan.
+  const auto holds = [](const Member& link) { return parent_of(link.id) == link.parent; };
+  if (member || std::ranges::all_of(unknown, holds)) {
+    for (const Member& link : unknown) parents[link.id] = member ? link.parent : 0;
+  }
   return member;
 }
 
@@ -119,7 +123,7 @@ const std::vector<DescendantFinder::Member>& DescendantFinder::find() {
   std::map<pid_t, pid_t> parents;
   members_.clear();
   for (const pid_t process : all) {
-    if (process != ancestor_ && belongs(process, parents, 0)) {
+    if (process != ancestor_ && belongs(process, parents)) {
       members_.push_back({process, parents[process]});
     }
   }

@@ -43,7 +43,7 @@ class DescendantFinder {
   const std::vector<Member>& find();
 
  private:
-  bool belongs(pid_t process, std::map<pid_t, pid_t>& parents, int depth);
+  bool belongs(pid_t process, std::map<pid_t, pid_t>& parents);
 
   pid_t ancestor_;
   /// The parent of each member, and zero for every other process.
