@@ -66,6 +66,13 @@ nb::object python_value(const std::exception_ptr& error) {
 }
 
 Callable callable_from(nb::callable step) {
+  const nb::module_ inspect = nb::module_::import_("inspect");
+  for (const char* test : {"iscoroutinefunction", "isgeneratorfunction", "isasyncgenfunction"}) {
+    if (!nb::cast<bool>(inspect.attr(test)(step))) continue;
+    throw nb::type_error(
+        "Calling an async or generator function does no work. Pass a plain function that runs the "
+        "step to its end.");
+  }
   const nb::object outer = nb::module_::import_("sys").attr("exc_info")()[1];
   Callable callable;
   callable.step = [step = std::move(step)](BatchSize size) {

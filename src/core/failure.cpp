@@ -26,6 +26,14 @@ const CompiledRules& compiled_rules() {
   return compiled;
 }
 
+// Launchers end with an exception of their own, which says nothing new.
+bool names_an_exception(std::string_view line) {
+  static const Regex exception(
+      R"(^(?:\[\w+\]: ?)?(?!\S*(?:ChildFailed|CalledProcess))[\w.]+(?:Error|Exception)(?::|$))",
+      "");
+  return exception.matches(line);
+}
+
 std::optional<Failure> apply(const FailureRule& rule, std::string_view line) {
   Failure failure{.doubtful = rule.certainty == Certainty::doubtful,
                   .rule = std::string(rule.name),
@@ -71,14 +79,25 @@ bool FailureClassifier::is_traceback_source(std::string_view line) {
 // The first sure line stands: a crash after an allocation failure is its consequence, and an
 // allocation failure after a device fault is a consequence too.
 void FailureClassifier::weigh(std::optional<Failure> found) {
+  if (found && harmless_lines_.contains(found->message)) return;
   if (found && (!evidence_ || (evidence_->doubtful && !found->doubtful))) {
     evidence_ = std::move(found);
   }
 }
 
 void FailureClassifier::read_line(std::string_view line) {
-  if (evidence_ && !evidence_->doubtful) return;
-  if (!is_traceback_source(line)) weigh(match(line));
+  if (is_traceback_source(line)) return;
+  if (evidence_ && names_an_exception(line)) {
+    read_error(line);
+  } else if (!evidence_ || evidence_->doubtful) {
+    weigh(match(line));
+  }
+}
+
+void FailureClassifier::read_error(std::string_view line) {
+  auto found = match(line);
+  superseded_ = evidence_ && !found;
+  weigh(std::move(found));
 }
 
 void FailureClassifier::read_exceptions(const std::vector<ExceptionInfo>& chain) {
@@ -112,7 +131,12 @@ Failure FailureClassifier::classify(const Death& death) const {
             .rule = "oom-killer",
             .message = "killed by the kernel's OOM killer"};
   }
-  if (evidence_) return *evidence_;
+  if (evidence_) {
+    // The workload may have got over what it printed, and failed for the later reason.
+    Failure failure = *evidence_;
+    failure.doubtful = failure.doubtful || (superseded_ && !failure.fatal);
+    return failure;
+  }
   if (death.bus_error) {
     if (auto failure = match("killed by signal: Bus error")) return *failure;
   }
@@ -127,7 +151,12 @@ Failure FailureClassifier::classify(const Death& death) const {
   return {};
 }
 
+void FailureClassifier::note_pass() {
+  if (evidence_) harmless_lines_.insert(evidence_->message);
+}
+
 void FailureClassifier::reset() {
+  superseded_ = false;
   evidence_.reset();
   in_traceback_frame_ = false;
 }

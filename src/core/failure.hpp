@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -45,10 +46,14 @@ class FailureClassifier {
   explicit FailureClassifier(const std::vector<std::string>& oom_patterns);
 
   void read_line(std::string_view line);
+  /// Reads what the workload gave as the reason for its failure.
+  void read_error(std::string_view line);
   /// `chain` is an exception followed by its causes.
   void read_exceptions(const std::vector<ExceptionInfo>& chain);
   [[nodiscard]] Failure classify(const Death& death = {}) const;
 
+  /// The trial passed, so the line that looked like a failure is none, in later trials too.
+  void note_pass();
   /// Forgets the evidence, for the next trial.
   void reset();
 
@@ -59,6 +64,9 @@ class FailureClassifier {
 
   std::vector<Regex> oom_patterns_;
   std::optional<Failure> evidence_;
+  /// The last error is another than the one that the evidence speaks of.
+  bool superseded_ = false;
+  std::set<std::string> harmless_lines_;
   bool in_traceback_frame_ = false;
 };
 

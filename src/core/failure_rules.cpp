@@ -50,7 +50,7 @@ constexpr auto rules = std::to_array<FailureRule>({
 
   {"out-of-memory",      out_of_memory, sure,     R"(\bout of (?:device |host |GPU |video )?memory|OUT_OF_(?:DEVICE_|HOST_)?MEMORY|OutOf(?:Device|Host)?Memory|\bOOM when allocating|E_OUTOFMEMORY)"},
   {"memory-error",       out_of_memory, sure,     R"(\b(?:_Array)?MemoryError(?::|$| in )|bad_alloc\b|\bbad allocation|cudaErrorMemoryAllocation)"},
-  {"quota-not-memory",   harmless,      sure,     R"(\b429\b|quota exceeded|rate limit|larger than max \()"},
+  {"quota-not-memory",   harmless,      sure,     R"(RESOURCE_EXHAUSTED.{0,200}(?:quota|rate limit))"},
   {"resource-exhausted", out_of_memory, sure,     R"(RESOURCE_EXHAUSTED:.{0,200}(?:alloc|reserve|memory|hbm)|ResourceExhaustedError|Dst tensor is not initialized)"},
   {"status-code",        out_of_memory, sure,     R"(_ALLOC(?:ATION)?_FAIL|cuFFT batched plan: ?2\b)"},
   {"allocation-failed",  out_of_memory, sure,     R"((?:failed to|unable to|could not|couldn't|cannot|can't|not available to) (?:CUDA )?[cm]?alloc(?:ate)?\b.{0,80}(?:memory|bytes|buffer|tensor|array|\d ?[KMGTP]i?B))"},

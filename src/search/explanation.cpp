@@ -5,7 +5,7 @@
 #include <fmt/format.h>
 
 #include "core/quantities.hpp"
-#include "search/judge.hpp"
+#include "search/latency.hpp"
 
 namespace batchfit {
 namespace {
@@ -38,12 +38,17 @@ std::string describe_limit(const SearchContext& context, const Result& result) {
     case Limit::size_limit: return because("is too large for an operation, whatever the memory");
     case Limit::timeout: return because("timed out");
     case Limit::latency: return because("is over the latency limit");
-    case Limit::slowdown:
-      return because("fits but crawls, as when a GPU driver spills to host memory");
+    case Limit::slowdown: return because("fits but crawls, as when memory spills or swaps");
     case Limit::dataset: return fmt::format("The dataset allows no batch above {}.", largest);
     case Limit::high:
       return fmt::format("No limit found: {}, the highest size allowed, passed.", largest);
     case Limit::time_budget:
+      if (failed != nullptr) {
+        return because(
+            fmt::format("failed ({}), and the time budget ended the search before the exact limit "
+                        "was found or headroom taken",
+                        to_string(failed->outcome())));
+      }
       return fmt::format("The time budget ended the search at {}; larger sizes may fit.", largest);
     case Limit::plateau: break;
   }
@@ -122,12 +127,11 @@ void warn_of_reserve(const TrialLog& log, const Result& result,
 
 void warn_of_missing_figures(const SearchContext& context, const Result& result,
                              std::vector<std::string>& warnings) {
-  const Options& options = context.options;
-  const auto steps = std::ssize(context.log.steps(result.batch_size));
-  if (options.max_latency && steps < latency_verification_steps(options)) {
+  const std::vector<StepTime> steps = context.log.steps(result.batch_size);
+  if (judge_latency(context, steps).steps_wanted > 0) {
     warnings.push_back(fmt::format(
-        "The latency rests on {} steps; percentile {:g} needs {}. Allow the search more time.",
-        steps, options.latency_percentile, latency_verification_steps(options)));
+        "The latency rests on {} steps, too few for percentile {:g}. Allow the search more time.",
+        steps.size(), context.options.latency_percentile));
   }
   if (context.goal != Goal::tune) return;
   constexpr double unsteady_width = 1.25;
@@ -148,8 +152,8 @@ std::string explain(const SearchContext& context, const Result& result) {
   if (result.headroom > 0) {
     const std::string headroom = format_percent(result.headroom);
     text += context.goal == Goal::max
-                ? fmt::format(" Taking off {} headroom leaves {}, which was run too.", headroom,
-                              result.batch_size)
+                ? fmt::format(" After {} headroom, the nearest size that ran and passed is {}.",
+                              headroom, result.batch_size)
                 : fmt::format(" Sizes within {} of that are left as headroom.", headroom);
   }
   return text;
@@ -176,13 +180,18 @@ std::string explain_nothing_fits(const SearchContext& context) {
     case Outcome::memory_limit:
       advice = "Raise the memory limit, or make the model or its inputs smaller.";
       break;
-    case Outcome::timeout: advice = "Allow a step more time."; break;
+    case Outcome::timeout:
+      advice =
+          "Allow more time; or, if a run does a fixed amount of work and small sizes are the slow "
+          "ones, start from a larger size.";
+      break;
     case Outcome::latency: advice = "Allow a higher latency."; break;
     case Outcome::too_small: advice = "Allow larger sizes."; break;
     case Outcome::size_limit: advice = "Make the inputs smaller."; break;
     default: break;
   }
-  const bool smaller_exist = context.grid.first() > 1 && failed.outcome() != Outcome::too_small;
+  const bool smaller_exist = context.grid.first() > 1 && failed.outcome() != Outcome::too_small &&
+                             failed.outcome() != Outcome::timeout;
   return fmt::format("Nothing fits: batch size {} failed with {} ({}). {}{}", failed.size,
                      to_string(failed.outcome()), failed.report.message, advice,
                      smaller_exist ? " Or allow smaller sizes." : "");

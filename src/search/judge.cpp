@@ -1,12 +1,11 @@
 #include "search/judge.hpp"
 
-#include <algorithm>
-#include <cmath>
+#include <utility>
 
 #include <fmt/format.h>
 
 #include "core/quantities.hpp"
-#include "core/statistics.hpp"
+#include "search/latency.hpp"
 
 namespace batchfit {
 namespace {
@@ -48,19 +47,12 @@ void check_steps(const Options& options, const std::vector<StepTime>& steps, Tri
 }
 
 void check_latency(const SearchContext& context, BatchSize size, TrialReport& report) {
-  const Options& options = context.options;
-  if (report.outcome != Outcome::ok || !options.max_latency) return;
+  if (report.outcome != Outcome::ok || !context.options.max_latency) return;
   std::vector<StepTime> steps = context.log.steps(size);
   steps.insert(steps.end(), report.steps.begin(), report.steps.end());
-  if (std::ssize(steps) < latency_probe_steps) return;
-  const double percent = std::ssize(steps) >= latency_verification_steps(options)
-                             ? options.latency_percentile
-                             : std::min(options.latency_percentile, 50.0);
-  const double seconds = percentile(seconds_of(steps), percent);
-  if (seconds <= *options.max_latency) return;
-  fail(report, Outcome::latency,
-       fmt::format("took {} at percentile {:g}, over the allowed {}", format_seconds(seconds),
-                   percent, format_seconds(*options.max_latency)));
+  if (auto failure = judge_latency(context, steps).failure) {
+    fail(report, Outcome::latency, std::move(*failure));
+  }
 }
 
 }  // namespace
@@ -77,14 +69,6 @@ void judge(const SearchContext& context, BatchSize size, TrialReport& report) {
   if (report.outcome == Outcome::ok && report.steps.empty()) {
     fail(report, Outcome::error, "The trial was reported as passed without a single timed step.");
   }
-}
-
-int latency_verification_steps(const Options& options) {
-  constexpr double fewest = 5;
-  constexpr double most = 1000;
-  // No number of steps pins down the maximum; a hundred make a fair attempt.
-  const double beyond = options.latency_percentile < 100 ? 100 - options.latency_percentile : 1;
-  return static_cast<int>(std::clamp(std::ceil(100 / beyond - 1e-6), fewest, most));
 }
 
 }  // namespace batchfit

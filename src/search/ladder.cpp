@@ -58,6 +58,9 @@ bool has_reached_plateau(const SearchContext& context, double expected_end) {
   double best_before = 0;
   double best_since = 0;
   for (const BatchSize size : sizes) {
+    // The top rung is never the answer on a plateau, so the climb goes on while it leads.
+    constexpr double lead = 1.01;
+    if (size == top && log.rate(top) > lead * std::max(best_before, best_since)) return false;
     double& best = size * stretch <= top ? best_before : best_since;
     best = std::max(best, log.rate(size).value_or(0));
   }

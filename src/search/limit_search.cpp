@@ -5,8 +5,8 @@
 
 #include <fmt/format.h>
 
-#include "search/judge.hpp"
 #include "search/ladder.hpp"
+#include "search/latency.hpp"
 #include "search/slowdown.hpp"
 
 namespace batchfit {
@@ -71,6 +71,8 @@ std::optional<TrialRequest> LimitSearch::next() {
   const bool in_doubt = has_crashed_since(best, relapses_ == 1 ? context_.grid.last() : best);
   if (in_doubt || (relapsing_ && relapses_ == 1)) return probe(best);
 
+  if (auto request = latency_has_tail_ ? verify(best) : std::nullopt) return request;
+
   const Record* ceiling = context_.log.limit_above(best);
   if (const auto size = ceiling != nullptr ? narrow(best, *ceiling) : climb(best)) {
     return probe(*size);
@@ -85,16 +87,12 @@ std::optional<TrialRequest> LimitSearch::next() {
 std::optional<TrialRequest> LimitSearch::verify(BatchSize size) const {
   const TrialLog& log = context_.log;
   if (!log.is_passing(size) || has_crashed_since(size, context_.grid.last())) return probe(size);
-  if (!context_.options.max_latency) return std::nullopt;
-  const auto missing = latency_verification_steps(context_.options) - std::ssize(log.steps(size));
-  if (missing <= 0) return std::nullopt;
-  return context_.timing(size, static_cast<int>(missing));
+  const int steps = judge_latency(context_, log.steps(size)).steps_wanted;
+  return steps > 0 ? std::optional(context_.timing(size, steps)) : std::nullopt;
 }
 
 TrialRequest LimitSearch::probe(BatchSize size) const {
-  if (!context_.options.max_latency) return context_.probe(size);
-  return context_.probe(
-      size, latency_has_tail_ ? latency_verification_steps(context_.options) : latency_probe_steps);
+  return context_.probe(size, context_.options.max_latency ? latency_probe_steps : 1);
 }
 
 // Steps over sizes that are too small.
@@ -269,6 +267,13 @@ BatchSize LimitSearch::safe_size() const {
     size = context_.grid.at_most(static_cast<double>(size - stride));
   }
   return passing.front();
+}
+
+BatchSize LimitSearch::tune_ceiling() const {
+  if (limited_by_ != Limit::plateau || context_.options.headroom) return safe_size();
+  // The limit may lie just above the last rung, where `find_max` would take headroom off it.
+  const auto top = static_cast<double>(context_.log.passing_sizes().back());
+  return context_.grid.at_most(top * (1 - automatic_headroom));
 }
 
 const Record* LimitSearch::fatal_trial() const {

@@ -28,6 +28,8 @@ class LimitSearch {
   [[nodiscard]] double headroom() const;
   /// The largest size after headroom. Needs a passing size.
   [[nodiscard]] BatchSize safe_size() const;
+  /// The largest size that `tune` may choose.
+  [[nodiscard]] BatchSize tune_ceiling() const;
   /// The trial whose error ends the search, or null.
   [[nodiscard]] const Record* fatal_trial() const;
   [[nodiscard]] const std::vector<std::string>& warnings() const { return warnings_; }

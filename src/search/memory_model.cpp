@@ -48,12 +48,11 @@ std::optional<MemoryModel> MemoryModel::fit(const TrialLog& log, Channel channel
     const auto bytes = needed_bytes(log, size, channel);
     if (!bytes) continue;
     const Point point{static_cast<double>(size), *bytes};
-    if (model.trend_.empty() ||
-        (model.trend_.size() < 3 && point.size <= trend_spacing * model.trend_.back().size)) {
+    if (model.trend_.empty() || point.size <= trend_spacing * model.trend_.back().size) {
       model.trend_.push_back(point);
     }
     model.growth_ = model.top().bytes - point.bytes;
-    ++model.sizes_seen_;
+    if (model.growth_ == 0) model.level_since_ = point.size;
   }
   if (model.trend_.empty()) return std::nullopt;
 
@@ -116,8 +115,9 @@ double MemoryModel::fixed_bytes() const {
     trust = std::clamp(std::log2(growing / added / 0.01) / 3, 0.0, 1.0);
   }
   // A peak that is flat for size after size must not make the search creep.
-  constexpr int patient_sizes = 12;
-  trust = std::max(trust, 1 - std::pow(0.8, std::max(0, sizes_seen_ - patient_sizes)));
+  constexpr std::ptrdiff_t patient_sizes = 12;
+  const auto overdue = static_cast<double>(std::ssize(trend_) - patient_sizes);
+  trust = std::max(trust, std::clamp(0.25 * overdue, 0.0, 0.92));
   return baseline + trust * std::max(0.0, added - growing);
 }
 
@@ -140,7 +140,7 @@ double MemoryModel::jump_to(double bytes) const {
   const double size = std::min(along_curve(bytes), proportional_bound(bytes * margin));
   if (trend_.size() == 1) {
     // One point cannot show a square either. A short first jump keeps that risk small.
-    constexpr double short_jump = 4;
+    constexpr double short_jump = 6;
     return std::min(size, std::max(short_jump * top().size, std::sqrt(size * top().size)));
   }
   if (slope(0) == 0 || slope(1) > slope(0) / 2) return size;
@@ -158,7 +158,9 @@ double MemoryModel::expected_limit() const {
 }
 
 double MemoryModel::next_size() const {
-  const double size = jump_to(limit_);
+  // Along a stair's tread the trend promises nothing, so short strides at least double.
+  const double stride = std::min(top().size - level_since_, top().size / 8);
+  const double size = std::max(jump_to(limit_), over_ ? 0 : top().size + stride);
   if (!latest_.capacity_bytes) return size;
   // Close to where the caller would be killed, the last stretch is taken in short steps.
   constexpr double short_step = 1.1;
@@ -175,11 +177,15 @@ double MemoryModel::scatter() const {
 }
 
 bool MemoryModel::is_worth_trying(BatchSize size) const {
-  const double bytes = limit_ + (sampled_ ? 0 : scatter());
-  double reach = std::min(along_line(bytes), pool_bound(bytes));
-  if (over_) reach = std::min(std::max(reach, toward(*over_, bytes)), over_->size - 1);
-  const double resolution = sampled_ ? 0.02 : 0.002;
-  return reach * (1 + 1e-9) >= std::max(static_cast<double>(size), top().size * (1 + resolution));
+  const auto reaches = [&](double bytes, double least_gain) {
+    double reach = std::min(along_line(bytes), pool_bound(bytes));
+    if (over_) reach = std::min(std::max(reach, toward(*over_, bytes)), over_->size - 1);
+    return reach * (1 + 1e-9) >= std::max(static_cast<double>(size), top().size * (1 + least_gain));
+  };
+  // Resident memory is too noisy for small gains. Other readings are followed to the last size,
+  // and a size that only their scatter speaks for is tried if it is a gain at all.
+  if (sampled_) return reaches(limit_, 0.02);
+  return reaches(limit_, 0) || reaches(limit_ + scatter(), 0.002);
 }
 
 }  // namespace batchfit

@@ -47,14 +47,15 @@ class MemoryModel {
   [[nodiscard]] double scatter() const;
   [[nodiscard]] double jump_to(double bytes) const;
 
-  /// Up to three well-spaced points, the largest size first.
+  /// Well-spaced points, the largest size first.
   std::vector<Point> trend_;
   /// The smallest size that ran to its end over the limit.
   std::optional<Point> over_;
   MemoryReading latest_;
   double limit_ = 0;
   double growth_ = 0;
-  int sizes_seen_ = 0;
+  /// The smallest size with exactly the peak of the largest.
+  double level_since_ = 0;
   bool sampled_ = false;
 };
 

@@ -93,7 +93,7 @@ class Search::State {
     refining_ = false;
     if (!pending_ && context_.goal == Goal::tune && limit_.limited_by() &&
         limit_.fatal_trial() == nullptr) {
-      if (const auto speed = ThroughputSearch::assess(context_, limit_.safe_size())) {
+      if (const auto speed = ThroughputSearch::assess(context_, limit_.tune_ceiling())) {
         pending_ = speed->next(effort_);
         refining_ = pending_.has_value();
         if (!pending_) pending_ = limit_.verify(speed->answer());
@@ -131,7 +131,7 @@ class Search::State {
     // If the search was cut short, the size after headroom may not have run.
     result.batch_size = *(std::ranges::upper_bound(passing, limit_.safe_size()) - 1);
     if (context_.goal != Goal::tune) return;
-    if (const auto speed = ThroughputSearch::assess(context_, result.batch_size)) {
+    if (const auto speed = ThroughputSearch::assess(context_, limit_.tune_ceiling())) {
       result.fastest_batch_size = speed->fastest();
       result.batch_size = speed->answer();
     }

@@ -8,12 +8,16 @@ namespace batchfit {
 namespace {
 
 constexpr double slowdown_factor = 3;
-// On a real clock, shorter steps differ that much through caches and page faults alone.
-constexpr double shortest_crawl_seconds = 0.02;
+// On a real clock a very short step runs from cache and a warm heap, many times faster per item
+// than any large one can. So the size compared with is charged this much more for each step.
+constexpr double clock_allowance_seconds = 0.01;
 
 // The lower of a size's usual rate and its latest, which reflects the machine's present load.
 double present_rate(const TrialLog& log, BatchSize size) {
-  return std::min(log.rate(size).value_or(0), log.latest(size)->rate().value_or(0));
+  const Record& latest = *log.latest(size);
+  const double rate = std::min(log.rate(size).value_or(0), latest.rate().value_or(0));
+  const double seconds = latest.step_seconds().value_or(0);
+  return latest.report.wall_seconds ? rate * seconds / (seconds + clock_allowance_seconds) : rate;
 }
 
 }  // namespace
@@ -23,9 +27,6 @@ std::optional<TrialRequest> check_slowdown(SearchContext& context) {
   for (auto sizes = log.passing_sizes(); sizes.size() >= 2;) {
     const BatchSize suspect = sizes.back();
     sizes.pop_back();
-    const Record& last = *log.latest(suspect);
-    if (last.report.wall_seconds && last.step_seconds() < shortest_crawl_seconds) break;
-
     const BatchSize reference =
         std::ranges::max(sizes, {}, [&](BatchSize size) { return present_rate(log, size); });
     const auto trials = log.at(suspect);
@@ -38,8 +39,9 @@ std::optional<TrialRequest> check_slowdown(SearchContext& context) {
     const std::size_t reference_timed = log.latest(reference)->index;
     if (reference_timed < trials.front()->index) return context.timing(reference);
     if (trials.size() < 2) return context.timing(suspect);
-    log.overrule(suspect, Outcome::slowdown,
-                 fmt::format("{:.1f} times slower per item than batch size {}", factor, reference));
+    log.overrule(
+        suspect, Outcome::slowdown,
+        fmt::format("at least {:.1f} times slower per item than batch size {}", factor, reference));
   }
   return std::nullopt;
 }

@@ -53,8 +53,11 @@ class Stretch {
 
   // How far above the chord the slopes on either side would meet, if the curve turned sharply.
   [[nodiscard]] double corner(BatchSize size) const {
-    const double roof = std::min(slope_before_ * doublings(lower_, size),
-                                 rise_ - slope_after_ * doublings(size, upper_));
+    const double rising = slope_before_ * doublings(lower_, size);
+    // A real drop can be a cliff anywhere in the stretch, with the rise going on up to it.
+    double falling = rise_ - slope_after_ * doublings(size, upper_);
+    if (rise_ < 0) falling = std::max(falling, real_share_ * rising);
+    const double roof = std::min(rising, falling);
     return std::max(0.0, roof - chord(size));
   }
 

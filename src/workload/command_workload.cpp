@@ -93,7 +93,13 @@ std::optional<StepTime> CommandWorkload::run_once(BatchSize size, const Supervis
   }
   const Supervisor::End end = supervisor_.wait(limits);
 
-  if (const auto peak = supervisor_.memory().peak_bytes()) {
+  // A run that was over before it could be sampled, and too small for the kernel's own figure to
+  // tell, has no known peak.
+  constexpr double glimpse_seconds = 0.02;
+  const ExitStatus& status = supervisor_.exit_status();
+  const bool glimpsed = end == Supervisor::End::exited && !status.largest_peak_bytes &&
+                        status.seconds < glimpse_seconds;
+  if (const auto peak = supervisor_.memory().peak_bytes(); peak && !glimpsed) {
     report.host =
         budget_.reading(std::max(*peak, report.host ? report.host->peak_bytes : 0), false);
     report.host->enforced = true;
@@ -102,14 +108,14 @@ std::optional<StepTime> CommandWorkload::run_once(BatchSize size, const Supervis
     supervisor_.report_stop(end, limits, report);
     return std::nullopt;
   }
-  if (supervisor_.exit_status().code == 0) return count_work(size, report);
+  if (status.code == 0) return count_work(size, report);
   supervisor_.report_failure(
-      fmt::format("At batch size {}, the command {}", size, supervisor_.exit_status().description),
-      report);
+      fmt::format("At batch size {}, the command {}", size, status.description), report);
   return std::nullopt;
 }
 
 std::optional<StepTime> CommandWorkload::count_work(BatchSize size, TrialReport& report) {
+  supervisor_.note_pass();
   const double seconds = supervisor_.exit_status().seconds;
   if (!figure_regex_) return StepTime{seconds, command_.items.value_or(static_cast<double>(size))};
 

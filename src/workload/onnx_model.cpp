@@ -59,7 +59,8 @@ Worker make_onnx_worker(const OnnxModel& model) {
   require_program(python, "The interpreter for `python`");
 
   Worker worker{.argv = {python, "-c", std::string(bootstrap), "--model=" + model.path},
-                .preamble = framed(onnx_inputs_script) + framed(onnx_worker_script)};
+                .preamble = framed(onnx_inputs_script) + framed(onnx_worker_script),
+                .reports_own_peak = false};
   const auto add = [&](std::string_view flag, const auto& value) {
     worker.argv.push_back(fmt::format("--{}={}", flag, value));
   };

@@ -108,7 +108,10 @@ void Supervisor::read_line(Stream stream, std::string_view line) {
   last.emplace_back(line.substr(0, shown_line_bytes));
 }
 
-void Supervisor::add_evidence(std::string_view line) { read_line(Stream::error, line); }
+void Supervisor::add_evidence(std::string_view line) {
+  read_line(Stream::error, line);
+  classifier_.read_error(line);
+}
 
 Failure Supervisor::report_failure(const std::string& what, TrialReport& report) {
   const auto oom_kills = read_oom_kill_count();

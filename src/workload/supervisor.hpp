@@ -57,6 +57,8 @@ class Supervisor {
 
   /// Takes a line as the workload's own word on its failure.
   void add_evidence(std::string_view line);
+  /// What the workload has printed since `begin` did not keep it from passing.
+  void note_pass() { classifier_.note_pass(); }
   /// Classifies a failure into the report. `what` is a sentence on it, without a full stop.
   Failure report_failure(const std::string& what, TrialReport& report);
   /// Reports an end that the supervisor brought about, other than for memory.

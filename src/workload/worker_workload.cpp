@@ -30,6 +30,7 @@ WorkerWorkload::WorkerWorkload(Worker worker, const Options& options, Supervisor
     : worker_(std::move(worker)),
       options_(options),
       budget_(options.memory_limit),
+      reports_own_peak_(worker_.reports_own_peak),
       supervisor_(options, std::move(settings), [this](Stream stream, std::string_view line) {
         return read_line(stream, line);
       }) {
@@ -80,7 +81,14 @@ TrialReport WorkerWorkload::run(const TrialRequest& request) {
           request.batch_size, first.message));
     }
   }
-  report.wall_seconds = now_seconds() - started;
+  if (report.outcome == Outcome::ok && !report.steps.empty()) {
+    largest_passed_ = std::max(largest_passed_, request.batch_size);
+  }
+  double reported = 0;
+  for (const auto* steps : {&report.warmup, &report.steps}) {
+    for (const StepTime& time : *steps) reported += time.seconds;
+  }
+  report.wall_seconds = std::max(now_seconds() - started, reported);
   return report;
 }
 
@@ -104,6 +112,10 @@ TrialReport WorkerWorkload::attempt(TrialRequest request, std::optional<double> 
 
   report.wall_seconds = 0;
   run_steps(request, options_, report, [&] { return step(size, deadline, report); });
+  if (report.outcome == Outcome::out_of_memory && is_spoiled(size, deadline))
+    suspect_process_ = true;
+  has_just_failed_ = report.outcome != Outcome::ok;
+  if (report.outcome == Outcome::ok && !report.steps.empty()) supervisor_.note_pass();
   if (holds_leftovers && report.host) {
     if (report.host->over_limit()) {
       suspect_process_ = true;
@@ -115,10 +127,20 @@ TrialReport WorkerWorkload::attempt(TrialRequest request, std::optional<double> 
   return report;
 }
 
+// Running out of memory can leak, or leave a process unable to run anything. After two such
+// failures in a row, a size that has passed shows whether it did.
+bool WorkerWorkload::is_spoiled(BatchSize failed, std::optional<double> deadline) {
+  if (failed <= largest_passed_) return true;
+  if (!has_just_failed_ || largest_passed_ == 0 || !supervisor_.is_running()) return false;
+  TrialReport check;
+  return !step(largest_passed_, deadline, check);
+}
+
 bool WorkerWorkload::start(std::optional<double> deadline, TrialReport& report) {
   budget_.refresh(0);
   supervisor_.begin("worker start");
   sizes_run_.clear();
+  has_just_failed_ = false;
   baseline_bytes_ = 0;
   reply_.reset();
   try {

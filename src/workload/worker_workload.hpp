@@ -19,6 +19,8 @@ struct Worker {
   std::string preamble = {};
   /// Seconds that it may take to load.
   std::optional<double> start_timeout = {};
+  /// Whether its replies carry `peak_bytes`, where that is known beforehand.
+  std::optional<bool> reports_own_peak = {};
 };
 
 /// Runs steps in a long-lived process, and starts it again whenever it has to end.
@@ -35,6 +37,7 @@ class WorkerWorkload final : public Workload {
  private:
   [[nodiscard]] TrialReport attempt(TrialRequest request, std::optional<double> deadline);
   [[nodiscard]] bool start(std::optional<double> deadline, TrialReport& report);
+  [[nodiscard]] bool is_spoiled(BatchSize failed, std::optional<double> deadline);
   void release(std::optional<double> deadline);
   [[nodiscard]] std::optional<StepTime> step(BatchSize size, std::optional<double> deadline,
                                              TrialReport& report);
@@ -61,8 +64,10 @@ class WorkerWorkload final : public Workload {
   std::optional<bool> reports_own_peak_;
   /// The last trial failed in a way that a fresh process might not.
   bool suspect_process_ = false;
+  BatchSize largest_passed_ = 0;
   /// Of the present process.
   std::set<BatchSize> sizes_run_;
+  bool has_just_failed_ = false;
   Bytes loaded_bytes_ = 0;
   Bytes baseline_bytes_ = 0;
   Supervisor supervisor_;

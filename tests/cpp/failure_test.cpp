@@ -31,11 +31,12 @@ const std::vector<std::pair<std::string, std::vector<std::string>>>& examples() 
   static const std::vector<std::pair<std::string, std::vector<std::string>>> all{
       {"out_of_memory",
        {"torch.OutOfMemoryError: XPU out of memory. Tried to allocate 1.50 GiB",
-        "CUDA_ERROR_OUT_OF_MEMORY", "hipErrorOutOfMemory", "MemoryError",
-        "java.lang.OutOfMemoryError: Java heap space", "fatal error: runtime: out of memory",
-        "what():  std::bad_alloc", "RESOURCE_EXHAUSTED: Attempting to reserve 2.1G",
-        "CUSPARSE_STATUS_ALLOC_FAILED", "CL_MEM_OBJECT_ALLOCATION_FAILURE",
-        "Unable to allocate 7.45 GiB for an array", "Error: cannot allocate vector of size 3.1 Gb",
+        "CUDA_ERROR_OUT_OF_MEMORY", "arena.cc:429 Failed to allocate memory for a buffer",
+        "hipErrorOutOfMemory", "MemoryError", "java.lang.OutOfMemoryError: Java heap space",
+        "fatal error: runtime: out of memory", "what():  std::bad_alloc",
+        "RESOURCE_EXHAUSTED: Attempting to reserve 2.1G", "CUSPARSE_STATUS_ALLOC_FAILED",
+        "CL_MEM_OBJECT_ALLOCATION_FAILURE", "Unable to allocate 7.45 GiB for an array",
+        "Error: cannot allocate vector of size 3.1 Gb",
         "memory allocation of 8589934592 bytes failed", "sort: memory exhausted",
         "Available memory of 12 is smaller than requested bytes of 4096", "not enough memory",
         "[WinError 1455] Die Auslagerungsdatei ist zu klein", "Detected 2 oom-kill event(s)"}},
@@ -128,6 +129,12 @@ TEST(Failure, InOutputTheFirstSureLineDecides) {
   EXPECT_EQ(verdict(classify_output("out of memory\ndouble free or corruption")), "out_of_memory");
   EXPECT_EQ(verdict(classify_output("device-side assert\nCUBLAS_STATUS_ALLOC_FAILED")), "fatal");
   EXPECT_EQ(verdict(classify_output("CUBLAS_STATUS_NOT_INITIALIZED\ndevice-side assert")), "fatal");
+}
+
+TEST(Failure, ALaterUnrelatedExceptionCastsDoubt) {
+  EXPECT_EQ(verdict(classify_output("out of memory, retrying\nKeyError: 3")), "out_of_memory?");
+  EXPECT_EQ(verdict(classify_output("out of memory\nKeyError: 3\nMemoryError")), "out_of_memory");
+  EXPECT_EQ(verdict(classify_output("out of memory\nerrors.ChildFailedError: ")), "out_of_memory");
 }
 
 TEST(Failure, SourceLinesOfATracebackAreNoEvidence) {

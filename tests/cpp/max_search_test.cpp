@@ -187,6 +187,29 @@ TEST(MaxSearch, LatencyIsHeldAtThePercentile) {
   EXPECT_EQ(device.find_max({.max_latency = 100, .latency_percentile = 50}).batch_size, 100);
 }
 
+TEST(MaxSearch, ASlowTailIsSeldomPassedByLuck) {
+  for (const auto& [late_share, expected] : {std::pair(0.1, 50), {0.01, 100}}) {
+    int right = 0;
+    for (unsigned seed = 0; seed < 50; ++seed) {
+      std::mt19937 random(seed);
+      std::bernoulli_distribution late(late_share);
+      Simulated device{
+          .seconds = [&](BatchSize size) { return real(size) * (late(random) ? 2 : 1); }};
+      right += device.find_max({.max_latency = 100}).batch_size == expected ? 1 : 0;
+    }
+    EXPECT_GE(right, 45) << late_share;
+  }
+}
+
+TEST(MaxSearch, TinyStepsThatRunFromCacheAreNoYardstick) {
+  Search search(Goal::max, {.high = 256});
+  while (const auto request = search.ask()) {
+    const double size = real(request->batch_size);
+    search.tell({.steps = {{size * (size < 8 ? 1e-4 : 2e-3), size}}, .wall_seconds = 1});
+  }
+  EXPECT_EQ(search.result().limited_by, Limit::high);
+}
+
 TEST(MaxSearch, KeepsToTheTimeBudgetWhenEachSizeCompiles) {
   Simulated device{.seconds = [](BatchSize size) { return real(size) / 100; },
                    .first_step_extra = 5};
@@ -267,6 +290,14 @@ TEST(MemorySignal, FindsTheEdgeOfAStaircase) {
   const Result result = device.find_max({.memory_limit = 100'000});
   EXPECT_GE(result.batch_size, 126);
   EXPECT_LE(result.batch_size, 128);
+}
+
+TEST(MemorySignal, DoesNotCreepAlongAStairThatIsLevelWithTheLimit) {
+  Simulated device{
+      .peak = [](BatchSize size) { return std::exp2(std::ceil(std::log2(real(size)))); }};
+  EXPECT_GE(device.find_max({.memory_limit = 1024}).batch_size, 1020);
+  EXPECT_LE(device.tried.size(), 32U);
+  EXPECT_LE(*device.tried.rbegin(), 2048);
 }
 
 TEST(MemorySignal, LooksBehindAPoolsToothAndWarnsOfIt) {

@@ -36,6 +36,15 @@ TEST(TuneSearch, FindsAPeakOnOrBetweenPowersOfTwo) {
   }
 }
 
+TEST(TuneSearch, FindsAPeakAtTheEdgeOfACliff) {
+  for (const double edge : {24, 48, 96}) {
+    const Rate rate = [=](double size) {
+      return size / (edge / 2 + size * (size <= edge ? 1 : 1.6));
+    };
+    EXPECT_EQ(Simulated{.seconds = at_rate(rate)}.tune({.high = 256}).batch_size, edge);
+  }
+}
+
 TEST(TuneSearch, DoesNotStopAtTheFirstDrop) {
   const Rate dip = [](double size) {
     if (size < 2) return 160;
@@ -134,6 +143,15 @@ TEST(TuneSearch, APeakThatFallsBehindAToothIsNoPlateau) {
       .peak = [](BatchSize size) { return static_cast<double>(size * (size <= 110 ? 10 : 7)); },
       .pooled = true};
   EXPECT_EQ(device.tune({.memory_limit = 1000}).max_batch_size, 142);
+}
+
+TEST(TuneSearch, APlateauJustUnderTheLimitKeepsItsHeadroom) {
+  for (const double gain : {1.005, 1.02}) {
+    Simulated device{
+        .seconds = at_rate([=](double size) { return size < 512 ? 1000 : 1000 * gain; }),
+        .outcome = fails_above(520)};
+    EXPECT_LE(device.tune({.tolerance = 0}).batch_size, 468) << gain;
+  }
 }
 
 TEST(TuneSearch, HoldsTheAnswerToTheLatencyLimit) {

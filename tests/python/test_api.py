@@ -132,6 +132,18 @@ def test_a_device_fault_stops_at_once():
     assert calls[-1] >= 16 > calls[-2]
 
 
+def test_a_step_that_would_never_run_is_refused():
+    async def coroutine(size):
+        pass
+
+    def generator(size):
+        yield size
+
+    for step in (coroutine, generator):
+        with pytest.raises(TypeError, match="does no work"):
+            batchfit.find_max(step)
+
+
 def test_nothing_fits_keeps_the_cause():
     with pytest.raises(batchfit.NothingFitsError, match="batch size 1") as caught:
         batchfit.tune(raising_above(0, MemoryError))

@@ -85,6 +85,14 @@ def test_any_other_failure_stops_with_the_workloads_message(cli, failure, shown)
     assert "out_of_memory" not in done.stderr
 
 
+@pytest.mark.parametrize(("largest", "failure"), [(0, "raise KeyError('x')"), (5, "sys.exit('x')")])
+def test_a_hint_about_memory_does_not_hide_another_error(cli, largest, failure):
+    hint = "print('If you run out of memory, use less.', file=sys.stderr)"
+    done = cli("max", *cli.command(f"{hint}\nif batch > {largest}: {failure}"))
+    assert done.returncode == 1
+    assert "exited with code 1" in done.stderr
+
+
 def test_a_command_that_exits_0_has_passed_whatever_it_printed(cli):
     assert cli.json("max", "--high", 9, *cli.command("print('out of memory')"))["batch_size"] == 9
 

@@ -46,7 +46,7 @@ def test_the_budget_is_the_least_of_the_machine_and_every_group(cli, files):
     assert cli.json("doctor")["memory"]["budget_bytes"] == 6 * GIB
     assert "host budget     6.00 GiB" in cli("doctor").stdout
     limit = cli.json(
-        "max", "--high", 1, "--memory-limit", "25% of total", "--", "sleep", "0.0{batch}"
+        "max", "--high", 1, "--memory-limit", "25% of total", "--", "sleep", "0.{batch}"
     )
     assert limit["memory_limit_bytes"] == 2 * GIB
 

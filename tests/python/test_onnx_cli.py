@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -75,6 +76,13 @@ def test_a_refusal_exits_2_with_its_fix(cli, make, options, shown):
     done = cli("max", "model.onnx", *options)
     assert (done.returncode, done.stdout) == (2, "")
     assert shown in done.stderr
+
+
+def test_the_first_step_is_stopped_at_the_limit_too(cli):
+    model = onnx_models.hungry(cli.folder / "model.onnx")
+    done = cli("max", model, "--low", 1000, "--memory-limit", "200M")
+    assert done.returncode == 3
+    assert int(re.search(r"reached (\d+) MiB", done.stderr)[1]) < 700
 
 
 def test_a_baked_in_batch_size_stops_with_the_runtimes_message(cli):

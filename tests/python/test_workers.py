@@ -64,6 +64,18 @@ def test_a_fault_gets_one_more_try_in_a_fresh_process(cli, fault):
     assert "out_of_memory" not in done.stderr
 
 
+def test_a_worker_that_a_failure_has_spoiled_is_replaced(cli):
+    step = """
+        if batch > 40: kept.append("spoiled")
+        if kept: reply = "error out of memory"
+    """
+    assert cli.json("max", *worker(cli, step))["max_batch_size"] == 40
+
+
+def test_reported_seconds_count_against_the_time_budget(cli):
+    assert cli.json("max", "--time-budget", 9, *worker(cli))["limited_by"] == "time_budget"
+
+
 def test_an_error_reply_is_shown(cli):
     done = cli("max", *worker(cli, "reply = 'error KeyError: pixel_values'"))
     assert (done.returncode, loads(cli)) == (1, 1)

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "core/quantities.hpp"
+#include "core/text.hpp"
 #include "platform/linux/descriptor.hpp"
 #include "platform/linux/procfs.hpp"
 #include "platform/system.hpp"
@@ -39,6 +40,13 @@ std::optional<Status> read_status(pid_t process) {
                 field("VmSize")};
 }
 
+std::int64_t read_minor_faults(pid_t process) {
+  // The eighth field after the name, which may itself hold spaces.
+  const std::string stat = read_kernel_file(process_file(process, "stat"));
+  const auto fields = split(std::string_view(stat).substr(stat.rfind(')') + 1), " ");
+  return fields.size() > 7 ? parse_integer(fields[7]).value_or(0) : 0;
+}
+
 struct Process {
   Status now = {};
   /// How far above `now` it has been since the last sample.
@@ -64,12 +72,7 @@ class TreeMemory::State {
     const bool changed = read_statuses();
     status_seconds = now_seconds() - started;
 
-    // Shares take a walk over every page, so they get a twentieth of the time; more when
-    // processes came or went, or mapped pages that the estimate does not see.
-    const Bytes unseen = resident_sum() - total() - shared_at_walk_;
-    shares_stale_ = shares_stale_ || changed || unseen > total() / 50;
-    const double rest = walk_seconds_ * (shares_stale_ ? 3 : 20);
-    if (processes_.size() > 1 && (exact || started >= walked_at_ + rest)) read_shares();
+    if (processes_.size() > 1 && (exact || is_walk_due(changed))) read_shares();
     if (processes_.size() == 1) {
       Process& only = processes_.begin()->second;
       only.share = only.now.resident;
@@ -135,8 +138,30 @@ class TreeMemory::State {
            status->from_files == child.from_files;
   }
 
+  // Shares take a walk over every page, so a quiet tree gets a twentieth of the time for them. It
+  // gets half while processes come and go or the walks find growth, and a fifth while pages are
+  // mapped or copied on write, which the cheap figures do not show.
+  bool is_walk_due(bool changed) {
+    if (changed) rest_factor_ = 1;
+    const double rested = now_seconds() - walked_at_;
+    if (rested >= rest_factor_ * walk_seconds_) return true;
+    constexpr double busy_rest_factor = 4;
+    if (rested < busy_rest_factor * walk_seconds_) return false;
+    const Bytes mapped = resident_sum() - total() - shared_at_walk_;
+    const Bytes faulted = (fault_count() - faults_at_walk_) * sysconf(_SC_PAGESIZE);
+    return std::max(mapped, std::min(faulted, shared_at_walk_)) > total() / 20;
+  }
+
+  [[nodiscard]] std::int64_t fault_count() const {
+    std::int64_t count = 0;
+    for (const auto& [id, process] : processes_) count += read_minor_faults(id);
+    return count;
+  }
+
   void read_shares() {
     const double started = now_seconds();
+    const Bytes estimate = total();
+    faults_at_walk_ = fault_count();
     for (auto& [id, process] : processes_) {
       const auto share = find_field(read_kernel_file(process_file(id, "smaps_rollup")), "Pss");
       process.share = share ? *share * kibibyte : process.now.resident;
@@ -150,7 +175,7 @@ class TreeMemory::State {
           std::min(process.spike, std::max<Bytes>(0, process.now.high_water - after.resident));
     }
     shared_at_walk_ = resident_sum() - total();
-    shares_stale_ = false;
+    rest_factor_ = total() - estimate > estimate / 100 ? 1 : std::min(rest_factor_ * 1.5, 20.0);
     walked_at_ = now_seconds();
     walk_seconds_ = walked_at_ - started;
   }
@@ -193,7 +218,8 @@ class TreeMemory::State {
   Bytes highest_mark_ = 0;
   Bytes beside_highest_ = 0;
   Bytes shared_at_walk_ = 0;
-  bool shares_stale_ = false;
+  std::int64_t faults_at_walk_ = 0;
+  double rest_factor_ = 1;
   double walked_at_ = 0;
   double walk_seconds_ = 0;
 };

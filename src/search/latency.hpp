@@ -1,0 +1,25 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "search/context.hpp"
+
+namespace batchfit {
+
+/// Steps whose median is enough to call a size too slow for `max_latency`.
+inline constexpr int latency_probe_steps = 3;
+
+/// What the steps at one size say about `max_latency`. With neither field set, the size is within
+/// it.
+struct LatencyVerdict {
+  /// Why the size is too slow.
+  std::optional<std::string> failure = {};
+  /// Steps to run before asking again.
+  int steps_wanted = 0;
+};
+
+LatencyVerdict judge_latency(const SearchContext& context, const std::vector<StepTime>& steps);
+
+}  // namespace batchfit
