@@ -1,11 +1,13 @@
 #include "search/explanation.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include <fmt/format.h>
 
 #include "core/quantities.hpp"
 #include "search/latency.hpp"
+#include "search/rate_samples.hpp"
 
 namespace batchfit {
 namespace {
@@ -134,14 +136,16 @@ void warn_of_missing_figures(const SearchContext& context, const Result& result,
         steps.size(), context.options.latency_percentile));
   }
   if (context.goal != Goal::tune) return;
-  constexpr double unsteady_width = 1.25;
+  const RateSamples samples(context.log);
+  const double noise = std::sqrt(samples.variance(result.batch_size));
+  constexpr double unsteady_noise = 0.08;
   if (!result.items_per_second) {
     warnings.emplace_back("No step took measurable time, so the answer is the largest safe size.");
-  } else if (result.confidence_interval && result.confidence_interval->second >
-                                               unsteady_width * result.confidence_interval->first) {
-    warnings.emplace_back(
-        "Timings were unsteady, so nearby sizes may be as fast. Is the machine busy with other "
-        "work?");
+  } else if (noise > unsteady_noise) {
+    warnings.push_back(
+        fmt::format("Timings of one size varied by about {:.0f}%, so smaller differences between "
+                    "sizes mean little. Is the machine busy with other work?",
+                    100 * noise));
   }
 }
 

@@ -20,15 +20,16 @@ void check_memory(const std::optional<MemoryReading>& reading, TrialReport& repo
   const bool open = report.outcome == Outcome::ok || report.outcome == Outcome::too_small;
   if (!open || !reading || !reading->over_limit()) return;
   const Bytes limit = reading->limit_bytes.value_or(0);
-  const std::string reserve =
-      reading->peak_bytes > limit
-          ? ""
-          : fmt::format(" plus a reserve of {}", format_bytes(reading->reserve_bytes));
+  std::string reached = format_bytes(reading->peak_bytes);
+  if (reading->peak_bytes <= limit) {
+    reached += " plus a reserve of " + format_bytes(reading->reserve_bytes);
+  }
   report.doubtful = false;
-  fail(report, Outcome::memory_limit,
-       fmt::format("reached {}{}, over the {}limit of {}", format_bytes(reading->peak_bytes),
-                   reserve, report.device && &reading == &report.host ? "host's " : "",
-                   format_bytes(limit)));
+  fail(
+      report, Outcome::memory_limit,
+      fmt::format("{} over the {}limit of {}",
+                  reached == format_bytes(limit) ? "went" : "reached " + reached + ",",
+                  report.device && &reading == &report.host ? "host's " : "", format_bytes(limit)));
 }
 
 void check_steps(const Options& options, const std::vector<StepTime>& steps, TrialReport& report) {

@@ -114,10 +114,6 @@ double MemoryModel::fixed_bytes() const {
   if (slope(0) > 0 && slope(1) > slope(0) / 2) {
     trust = std::clamp(std::log2(growing / added / 0.01) / 3, 0.0, 1.0);
   }
-  // A peak that is flat for size after size must not make the search creep.
-  constexpr std::ptrdiff_t patient_sizes = 12;
-  const auto overdue = static_cast<double>(std::ssize(trend_) - patient_sizes);
-  trust = std::max(trust, std::clamp(0.25 * overdue, 0.0, 0.92));
   return baseline + trust * std::max(0.0, added - growing);
 }
 
@@ -135,17 +131,19 @@ double MemoryModel::jump_to(double bytes) const {
     // Too much costs only a stopped trial, so the trend is followed as soon as there is one.
     return slope(0) > 0 ? along_curve(bytes) : std::max(proportional_bound(bytes), 2 * top().size);
   }
-  // The bound is a worst case, so it may use the margin that a limit normally leaves.
-  constexpr double margin = 1.08;
-  const double size = std::min(along_curve(bytes), proportional_bound(bytes * margin));
-  if (trend_.size() == 1) {
-    // One point cannot show a square either. A short first jump keeps that risk small.
-    constexpr double short_jump = 6;
-    return std::min(size, std::max(short_jump * top().size, std::sqrt(size * top().size)));
-  }
-  if (slope(0) == 0 || slope(1) > slope(0) / 2) return size;
-  // Just past a knee the slope is understated, and the margin would be spent for certain.
-  return std::min(size, proportional_bound(bytes));
+  // The bound is a worst case, so it may use the margin that a limit normally leaves. But not just
+  // past a knee, where the slope is understated and the margin would be spent for certain.
+  const bool past_knee = slope(0) > 0 && slope(1) <= slope(0) / 2;
+  const double bound = proportional_bound(bytes * (past_knee ? 1 : 1.08));
+  // A peak that stays flat just under the limit for size after size must not make the search creep.
+  constexpr std::ptrdiff_t patient_sizes = 11;
+  const auto overdue = static_cast<double>(std::ssize(trend_) - patient_sizes);
+  const double least = top().size * std::clamp(1 + overdue / 4, 1.0, 2.0);
+  const double size = std::min(along_curve(bytes), std::max(bound, least));
+  if (trend_.size() > 1) return size;
+  // One point cannot show a square either. A short first jump keeps that risk small.
+  constexpr double short_jump = 6;
+  return std::min(size, std::max(short_jump * top().size, std::sqrt(size * top().size)));
 }
 
 // A slope across one of a pool's teeth says little, but the proportion holds.

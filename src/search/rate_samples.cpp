@@ -15,18 +15,17 @@ constexpr double least_noise = 1e-4;
 // How many repeats at one size it takes to weigh as much as all the other sizes.
 constexpr double pooled_weight = 6;
 
-// Steps of one trial share the machine's state, so many of them count as only a few samples.
+// On a real clock the steps of one trial share the machine's state, so they are one sample.
 void append_samples(const Record& record, std::vector<RateSamples::Sample>& samples) {
-  constexpr std::ptrdiff_t most_per_trial = 2;
-  const auto& steps = record.report.steps;
-  const std::ptrdiff_t count = std::ssize(steps);
-  const std::ptrdiff_t parts = record.report.wall_seconds ? std::min(count, most_per_trial) : count;
-  for (std::ptrdiff_t part = 0; part < parts; ++part) {
-    const auto rate = median_rate(
-        {steps.begin() + part * count / parts, steps.begin() + (part + 1) * count / parts});
+  const auto append = [&](std::optional<double> rate) {
     if (rate && std::isnormal(*rate)) {
       samples.push_back({std::log(*rate), record.started + record.duration / 2});
     }
+  };
+  if (record.report.wall_seconds) {
+    append(record.rate());
+  } else {
+    for (const StepTime& step : record.report.steps) append(median_rate({step}));
   }
 }
 

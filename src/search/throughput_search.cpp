@@ -67,15 +67,15 @@ std::size_t ThroughputSearch::answer_index() const {
 std::optional<TrialRequest> ThroughputSearch::next(const Effort& effort) const {
   const double climb = (context_.log.elapsed() - effort.seconds) / unit_seconds_;
   const double allowance = std::clamp(usual_search - climb, least_effort, most_effort);
-  const auto affordable = [&](const std::optional<TrialRequest>& request, double share) {
-    return request && effort.trials < most_trials &&
-           effort.seconds / unit_seconds_ + cost(*request) <= share * allowance;
+  const double spent = effort.seconds / unit_seconds_;
+  const auto affordable = [&](const std::optional<TrialRequest>& request) {
+    return request && effort.trials < most_trials && spent + cost(*request) <= allowance;
   };
   // Part of the allowance is kept for seeking a smaller size, if one is wanted.
-  const double for_faster = context_.options.tolerance == 0 ? 1 : 0.6;
-  if (auto request = recheck_dip(); affordable(request, 1)) return request;
-  if (auto request = seek_faster(); affordable(request, for_faster)) return request;
-  if (auto request = seek_smaller(); affordable(request, 1)) return request;
+  const double for_faster = (context_.options.tolerance == 0 ? 1 : 0.7) * allowance - spent;
+  if (auto request = recheck_dip(); affordable(request)) return request;
+  if (auto request = seek_faster(for_faster); affordable(request)) return request;
+  if (auto request = seek_smaller(); affordable(request)) return request;
   return effort.trials < 2 * most_trials ? complete_interval() : std::nullopt;
 }
 
@@ -107,10 +107,11 @@ std::optional<TrialRequest> ThroughputSearch::recheck_dip() const {
 
 // The knowledge gradient: how much the best choice is expected to improve, for the time spent.
 // It favours whichever contender is least certain, which interleaves them.
-std::optional<TrialRequest> ThroughputSearch::seek_faster() const {
+std::optional<TrialRequest> ThroughputSearch::seek_faster(double most_cost) const {
   std::optional<TrialRequest> chosen;
   double chosen_value = gain_worth_a_step;
   for (std::size_t probed = 0; probed < model_.count(); ++probed) {
+    if (cost(request(probed, 1)) > most_cost) continue;
     // A single step seldom overturns a lead, so longer runs of them are valued too.
     for (const int steps : {1, 2, 4, 8}) {
       const double noise = samples_.variance(model_.size(probed)) / steps;
@@ -181,7 +182,10 @@ bool ThroughputSearch::is_measured(std::size_t index) const {
 double ThroughputSearch::tolerance_score(std::size_t index) const {
   const double margin =
       model_.mean(index) - model_.mean(fastest_) - std::log1p(-context_.options.tolerance);
-  return margin / std::max(model_.gap_deviation(index, fastest_), 1e-9);
+  // Heavy noise must not excuse a size that is probably much slower, so doubt counts only so far.
+  constexpr double most_doubt = 0.015;
+  const double doubt = std::max(model_.gap_deviation(index, fastest_), 1e-9);
+  return margin / (margin < 0 && is_measured(index) ? std::min(doubt, most_doubt) : doubt);
 }
 
 TrialRequest ThroughputSearch::request(std::size_t index, int steps) const {

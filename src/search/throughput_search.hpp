@@ -32,7 +32,7 @@ class ThroughputSearch {
   ThroughputSearch(const SearchContext& context, RateSamples samples, std::vector<BatchSize> sizes);
 
   [[nodiscard]] std::optional<TrialRequest> recheck_dip() const;
-  [[nodiscard]] std::optional<TrialRequest> seek_faster() const;
+  [[nodiscard]] std::optional<TrialRequest> seek_faster(double most_cost) const;
   [[nodiscard]] std::optional<TrialRequest> seek_smaller() const;
   [[nodiscard]] std::optional<TrialRequest> complete_interval() const;
 

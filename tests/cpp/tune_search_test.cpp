@@ -74,6 +74,19 @@ TEST(TuneSearch, PicksTheStartOfANoisyPlateau) {
   EXPECT_GE(at_start, 90);
 }
 
+TEST(TuneSearch, HeavyNoiseIsNamedAndDoesNotExcuseASlowSize) {
+  const Rate gentle = [](double size) { return 1000 * std::pow(std::min(size / 16, 1.0), 0.07); };
+  int smallest = 0;
+  int warned = 0;
+  for (unsigned seed = 0; seed < 40; ++seed) {
+    const Result result = noisy(gentle, 0.15, seed).tune({.high = 256});
+    smallest += result.batch_size == 1 ? 1 : 0;
+    warned += result.warnings.empty() ? 0 : 1;
+  }
+  EXPECT_LE(smallest, 4);
+  EXPECT_GE(warned, 30);
+}
+
 TEST(TuneSearch, TheIntervalUsuallyHoldsTheTrueRate) {
   int covered = 0;
   for (unsigned seed = 0; seed < 200; ++seed) {
@@ -83,6 +96,15 @@ TEST(TuneSearch, TheIntervalUsuallyHoldsTheTrueRate) {
     covered += low <= truth && truth <= high ? 1 : 0;
   }
   EXPECT_GE(covered, 180);
+}
+
+TEST(TuneSearch, StepsOfOneTrialDoNotVouchForEachOther) {
+  Search search(Goal::tune, {.high = 1});
+  for (double seconds = 1; search.ask(); seconds += 0.02) {
+    search.tell({.steps = std::vector<StepTime>(30, {seconds, 1}), .wall_seconds = 30});
+  }
+  const auto [low, high] = search.result().confidence_interval.value_or(std::pair(1, 1));
+  EXPECT_GT(high / low, 1.05);
 }
 
 TEST(TuneSearch, OneDisturbedStepDoesNotDecide) {
