@@ -42,8 +42,9 @@ class Argument {
   [[nodiscard]] std::vector<BatchSize> sizes() const {
     if (is_text()) return parse_batch_sizes(nb::cast<std::string>(value_));
     std::vector<BatchSize> sizes;
-    for (const nb::handle item : items("a list of sizes"))
+    for (const nb::handle item : items("a list of sizes")) {
       sizes.push_back(Argument(name_, item).size());
+    }
     if (sizes.empty()) throw OptionError("`batch_sizes` is empty. List sizes, or leave it out.");
     return sizes;
   }

@@ -21,8 +21,9 @@ enum class Target { model, command, worker };
 Target find_target(const SearchArguments& arguments) {
   const auto& positionals = arguments.positionals;
   const bool has_command = !arguments.command.argv.empty();
-  if (positionals.empty() && has_command)
+  if (positionals.empty() && has_command) {
     return arguments.worker ? Target::worker : Target::command;
+  }
   if (positionals.empty()) {
     throw OptionError(
         "Nothing to measure. Give MODEL.onnx, or -- and then a command with {batch}.");

@@ -128,8 +128,9 @@ std::string render_trials(const Result& result, const Style& style) {
   if (!text.empty()) text += '\n';
   text += style.paint(Ink::bold, fmt::format("{:>7} {:>10} {:>9} {:>9} {:>5}  throughput", "batch",
                                              "items/s", "step", "peak", "steps"));
-  for (const auto& [size, row] : rows)
+  for (const auto& [size, row] : rows) {
     text += "\n" + render_row(size, row, best_rate, result, style);
+  }
   return text + "\n\n";
 }
 

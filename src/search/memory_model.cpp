@@ -59,8 +59,9 @@ std::optional<MemoryModel> MemoryModel::fit(const TrialLog& log, Channel channel
   const Record* failed = log.limit_above(sizes.back());
   if (failed != nullptr && failed->outcome() == Outcome::memory_limit && !model.latest_.enforced) {
     const auto bytes = needed_bytes(log, failed->size, channel);
-    if (bytes && *bytes > std::max(model.limit_, model.top().bytes))
+    if (bytes && *bytes > std::max(model.limit_, model.top().bytes)) {
       model.over_ = {static_cast<double>(failed->size), *bytes};
+    }
   }
   return model;
 }
@@ -175,6 +176,9 @@ double MemoryModel::scatter() const {
 }
 
 bool MemoryModel::is_worth_trying(BatchSize size) const {
+  // Far beyond the readings their noise would decide, so where it is safe the size is tried.
+  constexpr double far = 4;
+  if (latest_.enforced && static_cast<double>(size) > far * top().size) return true;
   const auto reaches = [&](double bytes, double least_gain) {
     double reach = std::min(along_line(bytes), pool_bound(bytes));
     if (over_) reach = std::min(std::max(reach, toward(*over_, bytes)), over_->size - 1);

@@ -71,8 +71,9 @@ void RateSamples::remove_drift() {
   Spread total;
   for (const auto& [size, samples] : by_size_) {
     double centre = 0;
-    for (const Sample& sample : samples)
+    for (const Sample& sample : samples) {
       centre += sample.when / static_cast<double>(samples.size());
+    }
     for (const Sample& sample : samples) {
       time_squares += std::pow(sample.when - centre, 2);
       products += (sample.when - centre) * (sample.log_rate - samples.front().log_rate);

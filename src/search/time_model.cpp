@@ -16,8 +16,9 @@ TimeModel::TimeModel(const TrialLog& log) : log_(log) {
   }
   for (const Record& record : log.records()) {
     if (!record.passed() || !record.report.wall_seconds) continue;
-    if (shortest_trial_ == 0 || record.duration < shortest_trial_)
+    if (shortest_trial_ == 0 || record.duration < shortest_trial_) {
       shortest_trial_ = record.duration;
+    }
   }
 }
 

@@ -112,8 +112,9 @@ TrialReport WorkerWorkload::attempt(TrialRequest request, std::optional<double> 
 
   report.wall_seconds = 0;
   run_steps(request, options_, report, [&] { return step(size, deadline, report); });
-  if (report.outcome == Outcome::out_of_memory && is_spoiled(size, deadline))
+  if (report.outcome == Outcome::out_of_memory && is_spoiled(size, deadline)) {
     suspect_process_ = true;
+  }
   has_just_failed_ = report.outcome != Outcome::ok;
   if (report.outcome == Outcome::ok && !report.steps.empty()) supervisor_.note_pass();
   if (holds_leftovers && report.host) {
@@ -231,8 +232,9 @@ std::string_view WorkerWorkload::read_line(Stream stream, std::string_view line)
   if (!message) return own_output;
   if (message->kind == Kind::info) {
     const auto space = std::min(message->text.find(' '), message->text.size());
-    if (info_.size() < most_notes)
+    if (info_.size() < most_notes) {
       info_[message->text.substr(0, space)] = trim(message->text.substr(space));
+    }
   } else if (message->kind == Kind::warning) {
     if (warnings_.size() < most_notes && std::ranges::count(warnings_, message->text) == 0) {
       warnings_.push_back(message->text);

@@ -308,6 +308,11 @@ TEST(MemorySignal, LooksBehindAPoolsToothAndWarnsOfIt) {
   EXPECT_THAT(result.warnings, Contains(HasSubstr("100 needed more memory")));
 }
 
+TEST(MemorySignal, AFarSizeIsTriedWhereThatIsSafe) {
+  Simulated device{.peak = [](BatchSize size) { return size == 1 ? 100 : 110; }, .pooled = true};
+  EXPECT_EQ(device.find_max({.batch_sizes = {1, 2, 4096}, .memory_limit = 1000}).batch_size, 4096);
+}
+
 TEST(MemorySignal, AShareDoesNotApplyToAReportedPeak) {
   Simulated device{.peak = [](BatchSize size) { return 1e15 * real(size); }};
   EXPECT_EQ(device.find_max({.high = 64, .memory_limit = "50%"}).batch_size, 64);

@@ -82,7 +82,7 @@ def test_the_first_step_is_stopped_at_the_limit_too(cli):
     model = onnx_models.hungry(cli.folder / "model.onnx")
     done = cli("max", model, "--low", 1000, "--memory-limit", "200M")
     assert done.returncode == 3
-    assert int(re.search(r"reached (\d+) MiB", done.stderr)[1]) < 700
+    assert int(re.search(r"(\d+) MiB +0 +memory_limit", done.stderr)[1]) < 700
 
 
 def test_a_baked_in_batch_size_stops_with_the_runtimes_message(cli):
