@@ -13,7 +13,7 @@ namespace batchfit {
 namespace {
 
 // Far above any real batch, and small enough that arithmetic on sizes is exact in a double.
-constexpr BatchSize largest_size = BatchSize{1} << 40;
+constexpr BatchSize largest_size = 1'099'511'627'776;  // 2^40
 
 void require_size(std::string_view name, BatchSize size) {
   if (size < 1 || size > largest_size) {

@@ -48,7 +48,7 @@ TEST(Options, ARefusalNamesTheOption) {
   const std::vector<std::pair<const char*, Options>> cases{
       {"`low`", {.low = 9, .high = 8}},
       {"`low`", {.low = 0}},
-      {"`high`", {.high = BatchSize{1} << 62}},
+      {"`high`", {.high = gibibyte * gibibyte}},
       {"`multiple_of`", {.multiple_of = 0}},
       {"`multiple_of`", {.low = 9, .high = 15, .multiple_of = 8}},
       {"`batch_sizes`", {.batch_sizes = {4, -1}}},

@@ -18,7 +18,7 @@ namespace {
 namespace fs = std::filesystem;
 
 // cgroup v1 writes "no limit" as a number near 2^63.
-constexpr Bytes no_limit = Bytes{1} << 60;
+constexpr Bytes no_limit = gibibyte * gibibyte;
 
 struct LimitFiles {
   const char* limit;
