@@ -72,7 +72,10 @@ class TreeMemory::State {
     const bool changed = read_statuses();
     status_seconds = now_seconds() - started;
 
-    if (processes_.size() > 1 && (exact || is_walk_due(changed))) read_shares();
+    if (processes_.size() > 1 && (exact || is_walk_due(changed))) {
+      record_peak();  // What is held now may be freed before the walk ends.
+      read_shares();
+    }
     if (processes_.size() == 1) {
       Process& only = processes_.begin()->second;
       only.share = only.now.resident;
@@ -163,14 +166,18 @@ class TreeMemory::State {
     const Bytes estimate = total();
     faults_at_walk_ = fault_count();
     for (auto& [id, process] : processes_) {
-      const auto share = find_field(read_kernel_file(process_file(id, "smaps_rollup")), "Pss");
+      // Both figures come from the one walk, so what changes while it lasts is still counted.
+      const std::string walk = read_kernel_file(process_file(id, "smaps_rollup"));
+      const auto share = find_field(walk, "Pss");
+      const auto anonymous = find_field(walk, "Anonymous");
       process.share = share ? *share * kibibyte : process.now.resident;
+      process.anonymous_at_share = anonymous ? *anonymous * kibibyte : process.now.anonymous;
     }
     // A process that ended during the walk has left its share to those that were read after it.
     for (auto& [id, process] : processes_) {
       const Status after = read_status(id).value_or(Status{});
       process.now.resident = after.resident;
-      process.now.anonymous = process.anonymous_at_share = after.anonymous;
+      process.now.anonymous = after.anonymous;
       process.spike =
           std::min(process.spike, std::max<Bytes>(0, process.now.high_water - after.resident));
     }
