@@ -22,11 +22,15 @@ std::vector<double> seconds_of(const std::vector<StepTime>& steps) {
   return seconds;
 }
 
-double duration_of(const TrialReport& report) {
+double seconds_in_steps(const TrialReport& report) {
   double seconds = 0;
   for (const StepTime& step : report.warmup) seconds += step.seconds;
   for (const StepTime& step : report.steps) seconds += step.seconds;
-  return report.wall_seconds.value_or(seconds);
+  return seconds;
+}
+
+double duration_of(const TrialReport& report) {
+  return report.wall_seconds.value_or(seconds_in_steps(report));
 }
 
 bool Record::hit_limit() const {

@@ -71,6 +71,8 @@ class TrialLog {
   double elapsed_ = 0;
 };
 
+/// By the steps' own figures, warm-up included.
+double seconds_in_steps(const TrialReport& report);
 /// Seconds that a trial took: by the clock, or else by its steps' own figures.
 double duration_of(const TrialReport& report);
 

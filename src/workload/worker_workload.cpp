@@ -9,6 +9,7 @@
 #include "batchfit/errors.hpp"
 #include "core/quantities.hpp"
 #include "core/text.hpp"
+#include "search/trial_log.hpp"
 #include "workload/step_loop.hpp"
 
 namespace batchfit {
@@ -84,11 +85,7 @@ TrialReport WorkerWorkload::run(const TrialRequest& request) {
   if (report.outcome == Outcome::ok && !report.steps.empty()) {
     largest_passed_ = std::max(largest_passed_, request.batch_size);
   }
-  double reported = 0;
-  for (const auto* steps : {&report.warmup, &report.steps}) {
-    for (const StepTime& time : *steps) reported += time.seconds;
-  }
-  report.wall_seconds = std::max(now_seconds() - started, reported);
+  report.wall_seconds = std::max(now_seconds() - started, seconds_in_steps(report));
   return report;
 }
 
