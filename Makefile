@@ -22,7 +22,8 @@ export CCACHE_BASEDIR := $(CURDIR)
 LAUNCHER = CMAKE_CXX_COMPILER_LAUNCHER=$$(command -v ccache)
 
 .NOTPARALLEL:
-.PHONY: build demo test test-cpp test-python test-packaging sanitize lint format clean packages
+.PHONY: build demo test test-cpp test-python test-models test-gpu test-packaging
+.PHONY: sanitize lint format clean packages
 
 build: .venv/dev.stamp
 	$(LAUNCHER) $(PIP) install --verbose --no-build-isolation --no-deps --no-index \
@@ -41,8 +42,14 @@ test-cpp: build
 	cmake --build build --target batchfit_tests
 	$(CTEST) --test-dir build
 
-test-python: build
-	$(BIN)/python -m pytest tests/python
+test-python: .venv/frameworks.stamp build
+	$(BIN)/python -m pytest tests/python -m "not gpu and not models"
+
+test-models: .venv/frameworks.stamp build
+	$(BIN)/python -m pytest tests/python -m models
+
+test-gpu: .venv/frameworks.stamp build
+	$(BIN)/python -m pytest tests/python -m gpu
 
 test-packaging: .venv/dev.stamp
 	@sh scripts/install-packages.sh git
@@ -56,7 +63,7 @@ sanitize: packages
 	UBSAN_OPTIONS=print_stacktrace=1 $(CTEST) --test-dir build/sanitize
 
 # clang-tidy needs the build's flags and generated header, and goes last as the slowest.
-lint: .venv/lint.stamp build
+lint: .venv/lint.stamp .venv/frameworks.stamp build
 	@sh scripts/install-packages.sh shellcheck
 	@echo clang-format; $(BIN)/clang-format --dry-run --Werror $(CPP_FILES)
 	$(BIN)/ruff format --check .

@@ -26,6 +26,9 @@ class MemoryLimit {
   /// The limit on a device of `total` bytes, of which the workload can have `available`.
   [[nodiscard]] Bytes resolve(Bytes available, Bytes total) const;
 
+  /// Such as "1073741824", "90%" or "25% of total".
+  [[nodiscard]] std::string to_string() const;
+
  private:
   enum class Basis { bytes, available, total };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -8,6 +9,28 @@
 #include "batchfit/types.hpp"
 
 namespace batchfit {
+
+/// The least that a search runs. It still adds the trials that it finds worth their time.
+struct Schedule {
+  /// Untimed steps at the start of a trial that needs a warm-up.
+  std::int64_t warmup_steps = 1;
+  /// Timed steps of a size's first trial, of its later ones, and of a finalist's rounds.
+  std::int64_t probe_steps = 1;
+  std::int64_t timing_steps = 1;
+  std::int64_t final_steps = 1;
+  /// Steps in a row, warm-up included, that the answer has passed.
+  std::int64_t verify_steps = 1;
+
+  // The rest is for `tune`.
+  /// Doublings without a gain that make a plateau. Unset: 3 or 4, by what a step costs.
+  std::optional<std::int64_t> patience = {};
+  /// Sizes that are timed in all, and on each side of the fastest.
+  std::int64_t timed_sizes = 0;
+  std::int64_t neighbours = 0;
+  /// The `finalists` fastest sizes are timed again in turn, `rounds` times.
+  std::int64_t finalists = 3;
+  std::int64_t rounds = 0;
+};
 
 /// Each option has the same name and meaning in Python and on the command line.
 struct Options {
@@ -35,6 +58,17 @@ struct Options {
   std::optional<BatchSize> dataset_size = {};
   /// Regular expressions for further error messages that mean "out of memory".
   std::vector<std::string> oom_pattern = {};
+  /// The answer is a multiple of this, unless less than one fits.
+  BatchSize preferred_multiple = 1;
+  /// Share of the host's memory that must stay free.
+  double host_reserve = 0;
+
+  // The rest is not on the command line.
+  /// Take `headroom` off whatever ended the search, `high` included.
+  bool always_take_headroom = false;
+  /// If not empty, the answer is stored under this key, with the hardware and the options.
+  std::string cache_key = {};
+  Schedule schedule = {};
 
   /// Throws OptionError for the first option that makes no sense.
   void validate() const;

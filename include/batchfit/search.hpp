@@ -1,6 +1,7 @@
 #pragma once
 
 #include <exception>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -48,6 +49,8 @@ struct MemoryReading {
   bool enforced = false;
   /// Memory comes from a pool that grows in leaps, so a much larger size may need less.
   bool pooled = false;
+  /// The allocator takes memory in pieces this large, so smaller differences mean nothing.
+  Bytes granule_bytes = 0;
 
   [[nodiscard]] Bytes needed_bytes() const { return peak_bytes + reserve_bytes; }
   [[nodiscard]] bool over_limit() const { return limit_bytes && needed_bytes() > *limit_bytes; }
@@ -76,6 +79,9 @@ struct TrialReport {
   std::vector<std::string> warnings = {};
 };
 
+/// The peak of a step's live bytes at any size, as a trace predicts it. It never falls.
+using Forecast = std::function<double(double batch_size)>;
+
 /// A search as a state machine with no clock, thread or I/O:
 ///
 ///     while (auto request = search.ask()) search.tell(run(*request));
@@ -93,6 +99,14 @@ class Search {
 
   /// Reports on the trial that `ask` gave, and returns it as judged.
   Trial tell(TrialReport report);
+
+  /// Whether a forecast that takes `seconds` to make would now save more than that.
+  [[nodiscard]] bool wants_forecast(double seconds) const;
+  /// Steers by `forecast` while the trials agree with it, and may change what `ask` gives. An empty
+  /// one only counts the `seconds` that were spent on it.
+  void use_forecast(Forecast forecast, double seconds);
+  /// How the trials contradicted the forecast. Empty if they have not.
+  [[nodiscard]] const std::string& forecast_contradiction() const;
 
   /// The answer. Throws NothingFitsError, or the error of the trial that stopped the search.
   [[nodiscard]] Result result() const;

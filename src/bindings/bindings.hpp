@@ -3,7 +3,7 @@
 #include <nanobind/nanobind.h>
 
 #include "batchfit/options.hpp"
-#include "workload/callable_workload.hpp"
+#include "workload/callable.hpp"
 
 namespace batchfit::bindings {
 
@@ -11,9 +11,17 @@ namespace nb = nanobind;
 
 void bind_values(nb::module_& module);
 void bind_searches(nb::module_& module);
+void bind_traces(nb::module_& module);
+void bind_harness(nb::module_& module);
 
 /// Raises TypeError for an unknown name or a wrong type.
 Options options_from(const nb::kwargs& keywords);
+
+/// An amount such as "24GiB". `name` is the argument's, for the error.
+Bytes bytes_from(const char* name, nb::handle value);
+
+/// Calls a Python function that gives a step's allocations. Its TraceError becomes the engine's.
+AllocationLog record_with(nb::handle record, BatchSize size);
 
 /// Null unless `error` is a Python exception.
 nb::object python_value(const std::exception_ptr& error);

@@ -5,4 +5,6 @@ NB_MODULE(_core, module) {
   module.attr("__version__") = nanobind::str(batchfit::version.data(), batchfit::version.size());
   batchfit::bindings::bind_values(module);
   batchfit::bindings::bind_searches(module);
+  batchfit::bindings::bind_traces(module);
+  batchfit::bindings::bind_harness(module);
 }

@@ -34,6 +34,17 @@ class Argument {
     return number;
   }
 
+  [[nodiscard]] bool flag() const {
+    if (!is_bool()) refuse("True or False");
+    return nb::cast<bool>(value_);
+  }
+
+  [[nodiscard]] std::string text() const {
+    if (!is_text()) refuse("a string");
+    const nb::bytes encoded(value_.attr("encode")("utf-8", "backslashreplace"));
+    return {encoded.c_str(), encoded.size()};
+  }
+
   [[nodiscard]] MemoryLimit memory_limit() const {
     if (is_text()) return nb::cast<std::string>(value_);
     return number("a number of bytes, or text such as '8G' or '90%'");
@@ -87,6 +98,13 @@ Setter setter(Field Options::* field, Read read) {
   };
 }
 
+template <typename Field>
+Setter knob(Field Schedule::* field) {
+  return [=](Options& options, const Argument& argument) {
+    options.schedule.*field = argument.size();
+  };
+}
+
 const std::map<std::string, Setter>& setters() {
   const auto number = [](const Argument& argument) { return argument.number(); };
   static const std::map<std::string, Setter> table{
@@ -103,11 +121,36 @@ const std::map<std::string, Setter>& setters() {
       {"time_budget", setter(&Options::time_budget, number)},
       {"dataset_size", setter(&Options::dataset_size, &Argument::size)},
       {"oom_pattern", setter(&Options::oom_pattern, &Argument::texts)},
+      {"preferred_multiple", setter(&Options::preferred_multiple, &Argument::size)},
+      {"host_reserve", setter(&Options::host_reserve, number)},
+      {"always_take_headroom", setter(&Options::always_take_headroom, &Argument::flag)},
+      {"cache_key", setter(&Options::cache_key, &Argument::text)},
+      {"warmup_steps", knob(&Schedule::warmup_steps)},
+      {"probe_steps", knob(&Schedule::probe_steps)},
+      {"timing_steps", knob(&Schedule::timing_steps)},
+      {"final_steps", knob(&Schedule::final_steps)},
+      {"verify_steps", knob(&Schedule::verify_steps)},
+      {"patience", knob(&Schedule::patience)},
+      {"timed_sizes", knob(&Schedule::timed_sizes)},
+      {"neighbours", knob(&Schedule::neighbours)},
+      {"finalists", knob(&Schedule::finalists)},
+      {"rounds", knob(&Schedule::rounds)},
   };
   return table;
 }
 
 }  // namespace
+
+Bytes bytes_from(const char* name, nb::handle value) {
+  try {
+    if (const auto bytes = Argument(name, value).memory_limit().bytes()) return *bytes;
+  } catch (const OptionError&) {
+    // Ignored: its advice is about `memory_limit`, which also takes shares.
+  }
+  throw OptionError(
+      fmt::format("`{}` must be a size such as '24GiB', or a number of bytes, not {}.", name,
+                  nb::repr(value).c_str()));
+}
 
 Options options_from(const nb::kwargs& keywords) {
   Options options;

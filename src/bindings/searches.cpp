@@ -45,7 +45,8 @@ void bind_searches(nb::module_& module) {
       "NothingFitsError if no\nsize passes; an error that is not about the size comes "
       "through unchanged.\n\n"
       "Options: low, high, multiple_of, batch_sizes, dataset_size, memory_limit, headroom,\n"
-      "max_latency, latency_percentile, timeout, time_budget, oom_pattern.");
+      "max_latency, latency_percentile, timeout, time_budget, oom_pattern, cache_key, and the\n"
+      "others in docs/options.md.");
   bind_search(module, "tune", Goal::tune,
               "Find the smallest safe batch size within `tolerance` of the best throughput.\n\n"
               "Takes the step and the options of find_max.");

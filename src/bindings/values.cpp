@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include <fmt/format.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
@@ -9,6 +10,7 @@
 
 #include "batchfit/result.hpp"
 #include "bindings/bindings.hpp"
+#include "report/progress.hpp"
 #include "report/terminal_report.hpp"
 
 namespace batchfit::bindings {
@@ -61,6 +63,7 @@ void bind_trial(nb::module_& module) {
       .def_ro("steps", &Trial::steps)
       .def_prop_ro("message", [](const Trial& trial) { return unless_empty(trial.message); })
       .def_prop_ro("rule", [](const Trial& trial) { return unless_empty(trial.rule); })
+      .def("describe", describe_trial, "The line that the command line shows for it.")
       .def("__repr__", [](nb::handle self) {
         return repr_of(self,
                        {"batch_size", "outcome", "seconds", "items_per_second", "peak_bytes"});
@@ -88,6 +91,7 @@ void bind_result(nb::module_& module) {
       .def_ro("reason", &Result::reason)
       .def_ro("trials", &Result::trials)
       .def_ro("warnings", &Result::warnings)
+      .def_ro("workload", &Result::workload)
       .def("to_json", &Result::to_json, "The text that `batchfit --json` prints.")
       .def(
           "report", [](const Result& result) { return render_report(result, {}); },

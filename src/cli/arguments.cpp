@@ -97,6 +97,7 @@ void add_search_options(CLI::App& app, Options& options) {
   sizes.size("--low", options.low, "Smallest size to try (default 1)");
   sizes.size("--high", options.high, "Largest size to try (default 65536)");
   sizes.size("--multiple-of", options.multiple_of, "Try only multiples of this");
+  sizes.size("--preferred-multiple", options.preferred_multiple, "The same, unless none fits");
   sizes.custom("--batch-sizes", "LIST", "Try only these: 64,96,128 or 64:384:32",
                [&](const std::string& list) { options.batch_sizes = parse_batch_sizes(list); });
   sizes.size("--dataset-size", options.dataset_size, "No batch is larger than this");
@@ -104,6 +105,7 @@ void add_search_options(CLI::App& app, Options& options) {
   Group limits(app, "Limits");
   limits.text("--memory-limit", "SIZE", options.memory_limit,
               "8G, 7.5GB, '25% of total' (default 90% of free)");
+  limits.share("--host-reserve", options.host_reserve, "Share of the host's memory to keep free");
   limits.share("--headroom", options.headroom, "Taken off the largest size (default automatic)");
   limits.share("--tolerance", options.tolerance, "tune: speed to give for a smaller size (1%)");
   limits.seconds("--max-latency", options.max_latency, "Time allowed for a step");
@@ -190,6 +192,12 @@ Invocation parse_arguments(std::vector<std::string> words) {
   DoctorArguments doctor;
   CLI::App* doctor_command = app.add_subcommand("doctor", "Show the CPUs, memory and limits found");
   doctor_command->add_flag("--json", doctor.json, "Print them as JSON");
+  CacheArguments cache;
+  CLI::App* cache_command = app.add_subcommand("cache", "List or clear the remembered answers");
+  cache_command->add_subcommand("list", "Show them, the newest first")
+      ->add_flag("--json", cache.json, "Print them whole, as JSON");
+  const CLI::App* clear = cache_command->add_subcommand("clear", "Remove them, and no other file");
+  cache_command->require_subcommand(1);
   app.footer(main_examples);
 
   try {
@@ -207,6 +215,8 @@ Invocation parse_arguments(std::vector<std::string> words) {
   }
 
   if (doctor_command->parsed()) return doctor;
+  cache.clear = clear->parsed();
+  if (cache_command->parsed()) return cache;
   if (!max->parsed() && !tune->parsed()) throw OptionError("Name a subcommand.\n\n" + app.help());
   search.goal = max->parsed() ? Goal::max : Goal::tune;
   return search;

@@ -5,6 +5,7 @@
 #include <variant>
 #include <vector>
 
+#include "cli/cache_command.hpp"
 #include "cli/search_command.hpp"
 
 namespace batchfit {
@@ -18,7 +19,7 @@ struct TextToPrint {
   std::string text;
 };
 
-using Invocation = std::variant<SearchArguments, DoctorArguments, TextToPrint>;
+using Invocation = std::variant<SearchArguments, DoctorArguments, CacheArguments, TextToPrint>;
 
 /// `words` are the arguments after the program's name. Throws OptionError.
 Invocation parse_arguments(std::vector<std::string> words);

@@ -39,7 +39,7 @@ std::string describe_memory(const HostMemory& memory) {
   }
   if (memory.group_limits.empty()) text += row("cgroup limit", "none");
 
-  MemoryBudget by_default({});
+  MemoryBudget by_default(Options{});
   by_default.refresh(0);
   return text + row("host budget", bytes_or_unknown(memory.budget_bytes())) +
          row("default limit", bytes_or_unknown(by_default.resident_limit(false))) +

@@ -15,6 +15,8 @@ int main(int argc, char** argv) {
     }
     if (const auto* doctor = std::get_if<DoctorArguments>(&invocation)) {
       run_doctor_command(doctor->json);
+    } else if (const auto* cache = std::get_if<CacheArguments>(&invocation)) {
+      run_cache_command(*cache);
     } else {
       print_output(std::get<TextToPrint>(invocation).text);
     }

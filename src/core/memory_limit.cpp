@@ -63,6 +63,11 @@ std::optional<Bytes> MemoryLimit::bytes() const {
   return static_cast<Bytes>(amount_);
 }
 
+std::string MemoryLimit::to_string() const {
+  if (const auto fixed = bytes()) return std::to_string(*fixed);
+  return fmt::format("{:g}%{}", 100 * amount_, basis_ == Basis::total ? " of total" : "");
+}
+
 Bytes MemoryLimit::resolve(Bytes available, Bytes total) const {
   if (const auto fixed = bytes()) return *fixed;
   return std::llround(amount_ * static_cast<double>(basis_ == Basis::total ? total : available));

@@ -35,12 +35,39 @@ void require_seconds(std::string_view name, std::optional<double> seconds) {
   }
 }
 
+void require_count(std::string_view name, std::optional<std::int64_t> count, std::int64_t least) {
+  constexpr std::int64_t most = 100'000;
+  if (count && (*count < least || *count > most)) {
+    throw OptionError(
+        fmt::format("`{}` must be from {} to {}, not {}.", name, least, most, *count));
+  }
+}
+
+void validate_schedule(const Schedule& schedule) {
+  require_count("warmup_steps", schedule.warmup_steps, 0);
+  require_count("probe_steps", schedule.probe_steps, 1);
+  require_count("timing_steps", schedule.timing_steps, 1);
+  require_count("final_steps", schedule.final_steps, 1);
+  require_count("verify_steps", schedule.verify_steps, 1);
+  require_count("patience", schedule.patience, 1);
+  require_count("timed_sizes", schedule.timed_sizes, 0);
+  require_count("neighbours", schedule.neighbours, 0);
+  require_count("finalists", schedule.finalists, 1);
+  require_count("rounds", schedule.rounds, 0);
+}
+
 }  // namespace
 
 void Options::validate() const {
   require_size("low", low);
   require_size("high", high);
   require_size("multiple_of", multiple_of);
+  require_size("preferred_multiple", preferred_multiple);
+  if (preferred_multiple > 1 && (!batch_sizes.empty() || preferred_multiple % multiple_of != 0)) {
+    throw OptionError(
+        "`preferred_multiple` must be a multiple of `multiple_of`, and cannot go with "
+        "`batch_sizes`. Leave one of them out.");
+  }
   for (const BatchSize size : batch_sizes) require_size("batch_sizes", size);
   if (dataset_size) require_size("dataset_size", *dataset_size);
   if (low > high && (batch_sizes.empty() || high != default_high)) {
@@ -51,6 +78,8 @@ void Options::validate() const {
 
   require_share("headroom", headroom);
   require_share("tolerance", tolerance);
+  require_share("host_reserve", host_reserve);
+  validate_schedule(schedule);
   require_seconds("max_latency", max_latency);
   require_seconds("timeout", timeout);
   require_seconds("time_budget", time_budget);

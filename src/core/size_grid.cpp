@@ -44,6 +44,7 @@ SizeGrid::SizeGrid(const Options& options)
                                   options.low, options.high, step_));
   }
   count_ = listed_.empty() ? (options.high - start_) / step_ + 1 : std::ssize(listed_);
+  prefer_multiples(options);
   if (options.dataset_size && *options.dataset_size <= last()) {
     if (*options.dataset_size < first()) {
       throw OptionError(fmt::format("`dataset_size` ({}) is below the smallest allowed size, {}.",
@@ -54,13 +55,28 @@ SizeGrid::SizeGrid(const Options& options)
   }
 }
 
+void SizeGrid::prefer_multiples(const Options& options) {
+  const BatchSize multiple = options.preferred_multiple;
+  const BatchSize lowest = (start_ + multiple - 1) / multiple * multiple;
+  if (multiple == 1 || lowest > options.high) return;
+  lead_step_ = step_;
+  lead_count_ = (lowest - start_) / step_;
+  step_ = multiple;
+  start_ = lowest;
+  count_ = lead_count_ + (options.high - start_) / step_ + 1;
+}
+
 BatchSize SizeGrid::at(BatchSize index) const {
-  return listed_.empty() ? start_ + index * step_ : listed_[static_cast<std::size_t>(index)];
+  if (!listed_.empty()) return listed_[static_cast<std::size_t>(index)];
+  return start_ + (index - lead_count_) * (index < lead_count_ ? lead_step_ : step_);
 }
 
 BatchSize SizeGrid::count_up_to(BatchSize size) const {
   if (size < first()) return 0;
-  if (listed_.empty()) return std::min(count_, (size - start_) / step_ + 1);
+  if (listed_.empty()) {
+    return std::min(count_, size < start_ ? (size - first()) / lead_step_ + 1
+                                          : lead_count_ + (size - start_) / step_ + 1);
+  }
   return std::min<BatchSize>(count_, std::ranges::upper_bound(listed_, size) - listed_.begin());
 }
 
@@ -92,8 +108,10 @@ std::optional<BatchSize> SizeGrid::between(BatchSize lower, BatchSize upper) con
 BatchSize SizeGrid::rung_above(BatchSize size) const {
   const BatchSize next = above(size).value_or(last());
   if (is_short_list()) return next;
-  const BatchSize rung = 2 * power_of_two_at_most(next / step_ - 1) * step_;
-  return std::max(next, at_most(static_cast<double>(rung)));
+  const bool leading = lead_count_ > 0 && next < start_;
+  const BatchSize step = leading ? lead_step_ : step_;
+  const BatchSize rung = 2 * power_of_two_at_most(next / step - 1) * step;
+  return std::max(next, at_most(static_cast<double>(leading ? std::min(rung, start_) : rung)));
 }
 
 std::vector<BatchSize> SizeGrid::friendly(BatchSize lower, BatchSize upper) const {
@@ -107,9 +125,10 @@ std::vector<BatchSize> SizeGrid::friendly(BatchSize lower, BatchSize upper) cons
     std::ranges::for_each(listed_, add);
     return sizes;
   }
-  for (BatchSize units = 1; units <= upper / step_;
+  const BatchSize step = lead_count_ > 0 && upper < start_ ? lead_step_ : step_;
+  for (BatchSize units = 1; units <= upper / step;
        units += std::max<BatchSize>(1, power_of_two_at_most(units) / 4)) {
-    add(at_most(static_cast<double>(units * step_)));
+    add(at_most(static_cast<double>(units * step)));
   }
   return sizes;
 }

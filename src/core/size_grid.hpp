@@ -28,17 +28,26 @@ class SizeGrid {
   /// Sizes that hardware tends to like, four to each doubling, from `lower` to `upper`.
   [[nodiscard]] std::vector<BatchSize> friendly(BatchSize lower, BatchSize upper) const;
 
+  /// The smallest size that may be the answer if `fitting` fits. Those below it only lead up to it.
+  [[nodiscard]] BatchSize least_preferred(BatchSize fitting) const {
+    return lead_count_ > 0 && fitting >= start_ ? start_ : first();
+  }
+
   [[nodiscard]] bool is_short_list() const;
   /// Whether the dataset, rather than `high`, sets the last size.
   [[nodiscard]] bool ends_at_dataset() const { return ends_at_dataset_; }
 
  private:
+  void prefer_multiples(const Options& options);
   [[nodiscard]] BatchSize at(BatchSize index) const;
   [[nodiscard]] BatchSize count_up_to(BatchSize size) const;
 
   std::vector<BatchSize> listed_;
   BatchSize step_;
   BatchSize start_;
+  /// The sizes below `start_`, for when no `preferred_multiple` fits.
+  BatchSize lead_step_ = 1;
+  BatchSize lead_count_ = 0;
   BatchSize count_ = 0;
   bool ends_at_dataset_ = false;
 };

@@ -13,7 +13,21 @@ namespace {
 
 constexpr std::string_view clear_line = "\r\x1b[K";
 
+std::string verdict_of(const Trial& trial) {
+  const std::string text = fmt::format("batch {}: {}", trial.batch_size, to_string(trial.outcome));
+  const bool timed = trial.outcome == Outcome::ok && trial.items_per_second;
+  return timed ? text + ", " + format_rate(*trial.items_per_second) + " items/s" : text;
+}
+
 }  // namespace
+
+std::string describe_trial(const Trial& trial) {
+  std::string line = verdict_of(trial);
+  if (trial.outcome == Outcome::ok && trial.peak_bytes) {
+    line += ", peak " + format_bytes(*trial.peak_bytes);
+  }
+  return trial.message.empty() ? line : line + " (" + trial.message + ")";
+}
 
 Progress::Progress(std::FILE* stream, const Style& style)
     : stream_(stream), style_(style), started_(now_seconds()) {}
@@ -26,13 +40,8 @@ void Progress::begin(const TrialRequest& request) {
 
 void Progress::end(const Trial& trial) {
   const bool passed = trial.outcome == Outcome::ok;
-  std::string line = fmt::format("batch {}: {}", trial.batch_size, to_string(trial.outcome));
-  if (passed && trial.items_per_second) {
-    line += ", " + format_rate(*trial.items_per_second) + " items/s";
-  }
-  last_trial_ = line;
-  if (passed && trial.peak_bytes) line += ", peak " + format_bytes(*trial.peak_bytes);
-  if (!trial.message.empty()) line += " (" + trial.message + ")";
+  const std::string line = describe_trial(trial);
+  last_trial_ = verdict_of(trial);
   // On a terminal only failures stay, since the table will show the rest.
   if (!style_.live) {
     write_text(stream_, line + "\n");

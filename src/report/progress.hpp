@@ -9,6 +9,9 @@
 
 namespace batchfit {
 
+/// A trial in one line.
+std::string describe_trial(const Trial& trial);
+
 /// Shows a search as it runs: one redrawn line on a terminal, a line for each trial elsewhere.
 class Progress {
  public:

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "batchfit/options.hpp"
 #include "batchfit/search.hpp"
 #include "core/size_grid.hpp"
@@ -15,17 +17,24 @@ struct SearchContext {
   SizeGrid grid;
   TrialLog log = {};
 
+  [[nodiscard]] int warmup_steps() const {
+    return warm_up == WarmUp::never ? 0 : static_cast<int>(options.schedule.warmup_steps);
+  }
+
   /// A trial that decides whether `size` fits: with its warm-up, two steps or one whole run.
   [[nodiscard]] TrialRequest probe(BatchSize size, int steps = 1) const {
-    return {.batch_size = size, .warmup_steps = warm_up == WarmUp::never ? 0 : 1, .steps = steps};
+    const int fewest = warm_up == WarmUp::never ? 1 : 2 - warmup_steps();
+    return {.batch_size = size,
+            .warmup_steps = warmup_steps(),
+            .steps = std::max({steps, fewest, static_cast<int>(options.schedule.probe_steps)})};
   }
 
   /// A trial that adds timed steps, and is a probe if the size is new.
   [[nodiscard]] TrialRequest timing(BatchSize size, int steps = 1) const {
     if (!log.is_passing(size)) return probe(size, steps);
     return {.batch_size = size,
-            .warmup_steps = warm_up == WarmUp::every_trial ? 1 : 0,
-            .steps = steps,
+            .warmup_steps = warm_up == WarmUp::every_trial ? warmup_steps() : 0,
+            .steps = std::max(steps, static_cast<int>(options.schedule.timing_steps)),
             .timing_only = true};
   }
 };

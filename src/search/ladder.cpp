@@ -1,6 +1,7 @@
 #include "search/ladder.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/statistics.hpp"
 
@@ -53,15 +54,19 @@ bool has_reached_plateau(const SearchContext& context, double expected_end) {
   constexpr double slow_step_seconds = 2;
   constexpr BatchSize cheap_climb = 512;
   const bool slow = median(seconds_of(log.steps(top))) >= slow_step_seconds;
-  if (!slow && top < cheap_climb) return false;
-  const BatchSize stretch = slow ? 8 : 16;
+  const auto patience = context.options.schedule.patience;
+  if ((!slow && !patience && top < cheap_climb) || top < 2 * context.options.preferred_multiple) {
+    return false;
+  }
+  const double stretch = std::exp2(static_cast<double>(patience.value_or(slow ? 3 : 4)));
   double best_before = 0;
   double best_since = 0;
   for (const BatchSize size : sizes) {
     // The top rung is never the answer on a plateau, so the climb goes on while it leads.
     constexpr double lead = 1.01;
     if (size == top && log.rate(top) > lead * std::max(best_before, best_since)) return false;
-    double& best = size * stretch <= top ? best_before : best_since;
+    const bool early = static_cast<double>(size) * stretch <= static_cast<double>(top);
+    double& best = early ? best_before : best_since;
     best = std::max(best, log.rate(size).value_or(0));
   }
   constexpr double gain_beyond_noise = 1.03;

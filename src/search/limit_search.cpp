@@ -1,13 +1,16 @@
 #include "search/limit_search.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 
 #include <fmt/format.h>
 
 #include "search/ladder.hpp"
 #include "search/latency.hpp"
+#include "search/memory_model.hpp"
 #include "search/slowdown.hpp"
+#include "search/trace_model.hpp"
 
 namespace batchfit {
 namespace {
@@ -33,6 +36,7 @@ Limit as_limit(Outcome outcome) {
 }  // namespace
 
 void LimitSearch::observe(const Record& record) {
+  check_forecast();
   const auto trials = context_.log.at(record.size);
   const Record* before = trials.size() > 1 ? trials[trials.size() - 2] : nullptr;
   if (record.passed()) relapsing_ = false;
@@ -81,12 +85,23 @@ std::optional<TrialRequest> LimitSearch::next() {
     limited_by_.reset();
     return probe(*size);
   }
-  return verify(safe_size());
+  // `tune` verifies the size that it chooses, which is seldom this one.
+  const BatchSize safe = safe_size();
+  if (context_.goal == Goal::tune && context_.options.schedule.verify_steps > 1) {
+    return context_.log.is_passing(safe) ? std::nullopt : std::optional(probe(safe));
+  }
+  return verify(safe);
 }
 
 std::optional<TrialRequest> LimitSearch::verify(BatchSize size) const {
   const TrialLog& log = context_.log;
-  if (!log.is_passing(size) || has_crashed_since(size, context_.grid.last())) return probe(size);
+  const std::int64_t wanted = context_.options.schedule.verify_steps;
+  if (!log.is_passing(size) || has_crashed_since(size, context_.grid.last()) ||
+      log.longest_run(size) < wanted) {
+    TrialRequest request = probe(size);
+    request.steps = std::max(request.steps, static_cast<int>(wanted) - request.warmup_steps);
+    return request;
+  }
   const int steps = judge_latency(context_, log.steps(size)).steps_wanted;
   return steps > 0 ? std::optional(context_.timing(size, steps)) : std::nullopt;
 }
@@ -122,17 +137,17 @@ std::optional<BatchSize> LimitSearch::climb(BatchSize best) {
   const auto next = grid.above(best);
   if (!next) return stop(end_of_grid);
 
-  const std::vector<MemoryModel> models = memory_models();
+  const Predictors models = memory_models();
   auto expected_end = static_cast<double>(grid.last());
-  for (const MemoryModel& model : models) {
-    if (!model.is_worth_trying(*next)) return stop(Limit::memory_limit);
-    if (model.responds()) expected_end = std::min(expected_end, model.expected_limit());
+  for (const auto& model : models) {
+    if (!model->is_worth_trying(*next)) return stop(Limit::memory_limit);
+    if (model->responds()) expected_end = std::min(expected_end, model->expected_limit());
   }
   if (has_reached_plateau(context_, expected_end)) return stop(Limit::plateau);
 
   BatchSize size =
-      furthest_jump(context_, best, std::ranges::any_of(models, &MemoryModel::responds));
-  for (const MemoryModel& model : models) size = std::min(size, grid.at_most(model.next_size()));
+      furthest_jump(context_, best, std::ranges::any_of(models, &MemoryPredictor::responds));
+  for (const auto& model : models) size = std::min(size, grid.at_most(model->next_size()));
   if (const auto untried = untried_near(std::max(size, *next), best, grid.last() + 1)) {
     return untried;
   }
@@ -161,14 +176,14 @@ std::optional<BatchSize> LimitSearch::aim_below(BatchSize best, const Record& ce
   const auto middle = grid.between(best, ceiling.size);
   if (!middle) return std::nullopt;
   const BatchSize next = grid.above(best).value_or(*middle);
-  const std::vector<MemoryModel> models = memory_models();
+  const Predictors models = memory_models();
 
   BatchSize aim = ceiling.size;
-  for (const MemoryModel& model : models) {
-    if (ceiling.outcome() == Outcome::memory_limit && !model.is_worth_trying(next)) {
+  for (const auto& model : models) {
+    if (ceiling.outcome() == Outcome::memory_limit && !model->is_worth_trying(next)) {
       return std::nullopt;
     }
-    aim = std::min(aim, std::max(next, grid.at_most(model.next_size())));
+    aim = std::min(aim, std::max(next, grid.at_most(model->next_size())));
   }
   if (ceiling.outcome() != Outcome::memory_limit) return middle;
 
@@ -237,15 +252,39 @@ bool LimitSearch::has_crashed_since(BatchSize size, BatchSize at_or_below) const
   });
 }
 
-std::vector<MemoryModel> LimitSearch::memory_models() const {
-  std::vector<MemoryModel> models;
+LimitSearch::Predictors LimitSearch::memory_models() const {
+  Predictors models;
+  auto traced = TraceModel::fit(context_.log, forecast_);
   for (const auto channel : {&TrialReport::device, &TrialReport::host}) {
-    if (auto model = MemoryModel::fit(context_.log, channel)) models.push_back(std::move(*model));
+    if (traced && traced->channel() == channel) {
+      models.push_back(std::make_unique<TraceModel>(*traced));
+    } else if (auto model = MemoryModel::fit(context_.log, channel)) {
+      models.push_back(std::make_unique<MemoryModel>(std::move(*model)));
+    }
   }
   return models;
 }
 
+bool LimitSearch::can_use_forecast() const {
+  const std::vector<BatchSize> passing = context_.log.passing_sizes();
+  if (passing.empty() || limited_by_ || context_.log.limit_above(passing.back()) != nullptr) {
+    return false;
+  }
+  return !memory_models().empty();
+}
+
+void LimitSearch::check_forecast() {
+  const auto model = TraceModel::fit(context_.log, forecast_);
+  if (auto contradiction = model ? model->contradiction() : std::nullopt) {
+    forecast_contradiction_ = std::move(*contradiction);
+    forecast_ = nullptr;
+  }
+}
+
 double LimitSearch::headroom() const {
+  if (context_.options.always_take_headroom && context_.options.headroom) {
+    return *context_.options.headroom;
+  }
   switch (limited_by_.value_or(Limit::time_budget)) {
     case Limit::out_of_memory:
     case Limit::timeout:
@@ -260,7 +299,11 @@ double LimitSearch::headroom() const {
 BatchSize LimitSearch::safe_size() const {
   const TrialLog& log = context_.log;
   const std::vector<BatchSize> passing = log.passing_sizes();
-  BatchSize size = context_.grid.at_most(static_cast<double>(passing.back()) * (1 - headroom()));
+  double left = static_cast<double>(passing.back()) * (1 - headroom());
+  // Its users expect int(max * (1 - headroom)), rounding error and all.
+  if (context_.options.always_take_headroom) left = std::floor(left);
+  BatchSize size =
+      std::max(context_.grid.at_most(left), context_.grid.least_preferred(passing.back()));
   // Sizes can fail out of order. Move down past those that did, in growing strides.
   for (BatchSize stride = 1; size > passing.front(); stride *= 2) {
     if (log.latest(size) == nullptr || log.is_passing(size)) return size;
@@ -272,8 +315,9 @@ BatchSize LimitSearch::safe_size() const {
 BatchSize LimitSearch::tune_ceiling() const {
   if (limited_by_ != Limit::plateau || context_.options.headroom) return safe_size();
   // The limit may lie just above the last rung, where `find_max` would take headroom off it.
-  const auto top = static_cast<double>(context_.log.passing_sizes().back());
-  return context_.grid.at_most(top * (1 - automatic_headroom));
+  const BatchSize top = context_.log.passing_sizes().back();
+  return std::max(context_.grid.at_most(static_cast<double>(top) * (1 - automatic_headroom)),
+                  context_.grid.least_preferred(top));
 }
 
 const Record* LimitSearch::fatal_trial() const {

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "search/context.hpp"
-#include "search/memory_model.hpp"
+#include "search/memory_predictor.hpp"
 
 namespace batchfit {
 
@@ -34,7 +36,19 @@ class LimitSearch {
   [[nodiscard]] const Record* fatal_trial() const;
   [[nodiscard]] const std::vector<std::string>& warnings() const { return warnings_; }
 
+  /// Whether the search is still climbing, and has readings to check a forecast against.
+  [[nodiscard]] bool can_use_forecast() const;
+  void use_forecast(Forecast forecast) {
+    forecast_ = std::move(forecast);
+    check_forecast();
+  }
+  [[nodiscard]] const std::string& forecast_contradiction() const {
+    return forecast_contradiction_;
+  }
+
  private:
+  using Predictors = std::vector<std::unique_ptr<MemoryPredictor>>;
+
   [[nodiscard]] std::optional<BatchSize> find_first_pass() const;
   [[nodiscard]] std::optional<BatchSize> climb(BatchSize best);
   [[nodiscard]] std::optional<BatchSize> narrow(BatchSize best, const Record& ceiling);
@@ -44,12 +58,15 @@ class LimitSearch {
                                                       BatchSize upper) const;
   [[nodiscard]] bool is_lone_failure(const Record& ceiling) const;
   [[nodiscard]] bool has_crashed_since(BatchSize size, BatchSize at_or_below) const;
-  [[nodiscard]] std::vector<MemoryModel> memory_models() const;
+  [[nodiscard]] Predictors memory_models() const;
+  void check_forecast();
   [[nodiscard]] TrialRequest probe(BatchSize size) const;
 
   SearchContext& context_;
   std::optional<Limit> limited_by_;
   std::vector<std::string> warnings_;
+  Forecast forecast_;
+  std::string forecast_contradiction_;
   /// Times that sizes which had passed began to fail.
   int relapses_ = 0;
   bool relapsing_ = false;

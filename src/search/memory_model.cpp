@@ -5,18 +5,12 @@
 #include <limits>
 #include <ranges>
 
-#include "core/quantities.hpp"
-
 namespace batchfit {
 namespace {
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
 // A slope between closer sizes than this is mostly the allocator's rounding.
 constexpr double trend_spacing = 0.9;
-// Resident memory moves by this much for reasons of its own.
-constexpr double resident_noise = 2.0 * mebibyte;
-// An allocator's sawtooth can put a peak a quarter above the trend.
-constexpr double sawtooth = 1.25;
 
 std::optional<double> needed_bytes(const TrialLog& log, BatchSize size,
                                    MemoryModel::Channel channel) {
@@ -162,7 +156,6 @@ double MemoryModel::next_size() const {
   const double size = std::max(jump_to(limit_), over_ ? 0 : top().size + stride);
   if (!latest_.capacity_bytes) return size;
   // Close to where the caller would be killed, the last stretch is taken in short steps.
-  constexpr double short_step = 1.1;
   const double clear = jump_to(static_cast<double>(*latest_.capacity_bytes) / sawtooth);
   return std::min(size, std::max(clear, top().size * short_step));
 }

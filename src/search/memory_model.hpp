@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "search/memory_predictor.hpp"
 #include "search/trial_log.hpp"
 
 namespace batchfit {
@@ -12,21 +13,15 @@ namespace batchfit {
 /// A peak is the maximum of sums that each grow with the batch, so a flat stretch can hide a steep
 /// line. The model therefore gives two sizes: where it expects the limit, and how far it is safe
 /// to jump on the present evidence.
-class MemoryModel {
+class MemoryModel final : public MemoryPredictor {
  public:
-  using Channel = std::optional<MemoryReading> TrialReport::*;
-
   /// Nothing if the channel has no reading with a limit at a passing size.
   static std::optional<MemoryModel> fit(const TrialLog& log, Channel channel);
 
-  /// Whether the readings follow the batch size. Resident memory does not when a GPU has the work.
-  [[nodiscard]] bool responds() const;
-  /// Where the trend meets the limit; infinite while the readings are flat.
-  [[nodiscard]] double expected_limit() const;
-  /// The size to try next: the expected limit, or less where the trend may be misleading.
-  [[nodiscard]] double next_size() const;
-  /// Whether `size` may fit, and would be a gain that the readings can resolve.
-  [[nodiscard]] bool is_worth_trying(BatchSize size) const;
+  [[nodiscard]] bool responds() const override;
+  [[nodiscard]] double expected_limit() const override;
+  [[nodiscard]] double next_size() const override;
+  [[nodiscard]] bool is_worth_trying(BatchSize size) const override;
 
  private:
   struct Point {

@@ -50,11 +50,31 @@ class Search::State {
     }
 
     judge(context_, size, report);
-    const Record& record = context_.log.add(size, std::move(report));
+    const Record& record = context_.log.add(*pending_, std::move(report));
     if (refining_) effort_ = {effort_.seconds + record.duration, effort_.trials + 1};
     limit_.observe(record);
     plan();
     return record.to_trial();
+  }
+
+  // Plain trials close in on the limit over several sizes, so those still to come take a few times
+  // as long as the next. With a forecast, two trials remain.
+  [[nodiscard]] bool wants_forecast(double seconds) const {
+    if (!pending_ || !limit_.can_use_forecast()) return false;
+    if (seconds <= 0) return true;
+    constexpr double trials_to_come = 3;
+    return pending_->batch_size < context_.grid.last() &&
+           trials_to_come * TimeModel(context_.log).trial_seconds(*pending_) >= seconds;
+  }
+
+  void use_forecast(Forecast forecast, double seconds) {
+    context_.log.spend(seconds);
+    limit_.use_forecast(std::move(forecast));
+    if (pending_) plan();
+  }
+
+  [[nodiscard]] const std::string& forecast_contradiction() const {
+    return limit_.forecast_contradiction();
   }
 
   [[nodiscard]] Result result() const {
@@ -96,6 +116,7 @@ class Search::State {
       if (const auto speed = ThroughputSearch::assess(context_, limit_.tune_ceiling())) {
         pending_ = speed->next(effort_);
         refining_ = pending_.has_value();
+        if (!pending_) pending_ = speed->next_scheduled();
         if (!pending_) pending_ = limit_.verify(speed->answer());
       }
     }
@@ -172,6 +193,13 @@ Search::~Search() = default;
 
 std::optional<TrialRequest> Search::ask() const { return state_->pending(); }
 Trial Search::tell(TrialReport report) { return state_->tell(std::move(report)); }
+bool Search::wants_forecast(double seconds) const { return state_->wants_forecast(seconds); }
+void Search::use_forecast(Forecast forecast, double seconds) {
+  state_->use_forecast(std::move(forecast), seconds);
+}
+const std::string& Search::forecast_contradiction() const {
+  return state_->forecast_contradiction();
+}
 Result Search::result() const { return state_->result(); }
 Result Search::snapshot() const { return state_->snapshot(); }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <set>
 #include <utility>
 
@@ -30,7 +31,7 @@ std::optional<ThroughputSearch> ThroughputSearch::assess(const SearchContext& co
   RateSamples samples(context.log);
   std::set<BatchSize> sizes;
   for (const auto& [size, taken] : samples.by_size()) {
-    if (size <= safe_size) sizes.insert(size);
+    if (size <= safe_size && size >= context.grid.least_preferred(safe_size)) sizes.insert(size);
   }
   if (sizes.empty()) return std::nullopt;
   for (const BatchSize size : context.grid.friendly(*sizes.begin(), *sizes.rbegin())) {
@@ -173,6 +174,39 @@ std::optional<TrialRequest> ThroughputSearch::complete_interval() const {
   if (repeated && samples_.repeats() >= useful_repeats) return std::nullopt;
   if (context_.log.at(size).size() >= enough_steps) return std::nullopt;
   return context_.timing(size);
+}
+
+std::optional<TrialRequest> ThroughputSearch::next_scheduled() const {
+  const Schedule& schedule = context_.options.schedule;
+  std::vector<std::size_t> timed;
+  std::vector<std::size_t> untried;
+  for (std::size_t index = 0; index < model_.count(); ++index) {
+    if (is_measured(index)) {
+      timed.push_back(index);
+    } else if (context_.log.latest(model_.size(index)) == nullptr) {
+      untried.push_back(index);
+    }
+  }
+  const auto distance = [&](std::size_t index) {
+    return static_cast<std::int64_t>(std::max(index, fastest_) - std::min(index, fastest_));
+  };
+  if (!untried.empty()) {
+    const std::size_t nearest = std::ranges::min(untried, {}, distance);
+    if (distance(nearest) <= schedule.neighbours || std::ssize(timed) < schedule.timed_sizes) {
+      return request(nearest, 1);
+    }
+  }
+
+  std::ranges::stable_sort(timed, std::greater(), [&](auto index) { return model_.mean(index); });
+  timed.resize(std::min(timed.size(), static_cast<std::size_t>(schedule.finalists)));
+  const auto rounds_run = [&](std::size_t index) {
+    return std::ranges::count_if(context_.log.at(model_.size(index)), [&](const Record* trial) {
+      return trial->timing_only && std::ssize(trial->report.steps) >= schedule.final_steps;
+    });
+  };
+  const std::size_t behind = std::ranges::min(timed, {}, rounds_run);
+  if (rounds_run(behind) >= schedule.rounds) return std::nullopt;
+  return request(behind, static_cast<int>(schedule.final_steps));
 }
 
 bool ThroughputSearch::is_measured(std::size_t index) const {

@@ -27,6 +27,8 @@ class ThroughputSearch {
   [[nodiscard]] BatchSize answer() const { return model_.size(answer_index()); }
   /// The trial that is most worth its time, unless none is or `effort` is enough.
   [[nodiscard]] std::optional<TrialRequest> next(const Effort& effort) const;
+  /// A trial that the options' schedule still asks for, whatever it is worth.
+  [[nodiscard]] std::optional<TrialRequest> next_scheduled() const;
 
  private:
   ThroughputSearch(const SearchContext& context, RateSamples samples, std::vector<BatchSize> sizes);

@@ -64,10 +64,12 @@ Trial Record::to_trial() const {
           .rule = report.rule};
 }
 
-const Record& TrialLog::add(BatchSize size, TrialReport report) {
+const Record& TrialLog::add(const TrialRequest& request, TrialReport report) {
+  const BatchSize size = request.batch_size;
   const double duration = duration_of(report);
   by_size_[size].push_back(records_.size());
-  records_.push_back({records_.size(), size, std::move(report), elapsed_, duration});
+  records_.push_back(
+      {records_.size(), size, std::move(report), elapsed_, duration, request.timing_only});
   elapsed_ += duration;
   return records_.back();
 }
@@ -130,6 +132,16 @@ std::optional<Bytes> TrialLog::peak_bytes(BatchSize size) const {
     if (record->passed() && reading) peak = std::max(peak.value_or(0), reading->peak_bytes);
   }
   return peak;
+}
+
+std::int64_t TrialLog::longest_run(BatchSize size) const {
+  std::int64_t longest = 0;
+  for (const Record* record : at(size)) {
+    if (!record->passed() || record->timing_only) continue;
+    longest = std::max<std::int64_t>(
+        longest, std::ssize(record->report.warmup) + std::ssize(record->report.steps));
+  }
+  return longest;
 }
 
 }  // namespace batchfit

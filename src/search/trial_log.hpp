@@ -19,6 +19,7 @@ struct Record {
   /// Seconds of search before this trial, and in it.
   double started = 0;
   double duration = 0;
+  bool timing_only = false;
 
   [[nodiscard]] Outcome outcome() const { return report.outcome; }
   [[nodiscard]] bool passed() const { return outcome() == Outcome::ok; }
@@ -40,7 +41,7 @@ std::vector<double> seconds_of(const std::vector<StepTime>& steps);
 /// Everything that a search has seen. A size is "passing" while its latest trial passed.
 class TrialLog {
  public:
-  const Record& add(BatchSize size, TrialReport report);
+  const Record& add(const TrialRequest& request, TrialReport report);
   /// Counts time that produced no trial.
   void spend(double seconds) { elapsed_ += seconds; }
   /// Turns the passes of `size` into failures, once later trials have shown them to be.
@@ -64,6 +65,8 @@ class TrialLog {
     return median_rate(steps(size));
   }
   [[nodiscard]] std::optional<Bytes> peak_bytes(BatchSize size) const;
+  /// The most steps, warm-up included, that passed in one of the trials that judge memory.
+  [[nodiscard]] std::int64_t longest_run(BatchSize size) const;
 
  private:
   std::vector<Record> records_;

@@ -15,6 +15,13 @@ Json or_null(const std::optional<Value>& value) {
   return value ? Json(*value) : Json();
 }
 
+template <typename Value>
+std::optional<Value> optional_at(const Json& json, const char* name) {
+  const auto found = json.find(name);
+  if (found == json.end() || found->is_null()) return std::nullopt;
+  return found->template get<Value>();
+}
+
 /// File names and a workload's words need not be UTF-8, which must not lose the whole result.
 inline std::string to_text(const Json& json) {
   return json.dump(2, ' ', false, Json::error_handler_t::replace);

@@ -1,8 +1,6 @@
 #include "workload/callable_workload.hpp"
 
 #include <algorithm>
-#include <new>
-#include <stdexcept>
 #include <utility>
 
 #include "core/quantities.hpp"
@@ -16,71 +14,91 @@ namespace {
 
 // Under glibc, twenty training steps have peaked up to a fifth above two.
 constexpr Bytes creep_fraction = 5;
-
-// Type names from the compiler are mangled, so the standard ones that matter are spelled out.
-const char* type_of(const std::exception& error) {
-  if (dynamic_cast<const std::bad_array_new_length*>(&error) != nullptr) {
-    return "std::bad_array_new_length";
-  }
-  if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr) return "std::bad_alloc";
-  if (dynamic_cast<const std::length_error*>(&error) != nullptr) return "std::length_error";
-  return "std::exception";
-}
+// Even where it keeps nothing, the same step's peak moves by a few MiB.
+constexpr Bytes jitter_fraction = 250;
 
 }  // namespace
-
-std::vector<ExceptionInfo> describe_cpp_exception(const std::exception_ptr& error) {
-  std::vector<ExceptionInfo> chain;
-  for (std::exception_ptr link = error; link;) {
-    try {
-      std::rethrow_exception(std::exchange(link, nullptr));
-    } catch (const std::exception& exception) {
-      chain.push_back({{type_of(exception)}, exception.what()});
-      const auto* nested = dynamic_cast<const std::nested_exception*>(&exception);
-      if (nested != nullptr) link = nested->nested_ptr();
-    } catch (...) {
-      break;
-    }
-  }
-  return chain;
-}
 
 CallableWorkload::CallableWorkload(Callable callable, const Options& options)
     : callable_(std::move(callable)),
       options_(options),
       classifier_(options.oom_pattern),
-      budget_(options.memory_limit) {}
+      budget_(options) {}
 
 TrialReport CallableWorkload::run(const TrialRequest& request) {
   TrialReport report;
   if (!reports_own_time_) report.wall_seconds = 0;
-  // A trial for timing leaves the heap as it is, so its peak includes what other sizes left there,
-  // and goes unread. The first step to grow the heap again after a trim is slow, and is not timed.
   if (request.timing_only) {
-    TrialRequest warmed = request;
-    if (heap_retains_ && request.batch_size > largest_since_trim_) warmed.warmup_steps = 1;
-    largest_since_trim_ = std::max(largest_since_trim_, request.batch_size);
-    run_steps(warmed, options_, report, [&] { return run_step(request.batch_size, report); });
-    return report;
+    time_steps(request, report);
+  } else {
+    measure_steps(request, report);
   }
+  if (callable_.end_trial && report.outcome != Outcome::error) callable_.end_trial();
+  return report;
+}
 
-  trim_heap();
-  const Bytes baseline = watch_.reset_peak();
-  budget_.refresh(baseline);
-  run_steps(request, options_, report, [&] {
-    const auto time = run_step(request.batch_size, report);
+// A trial for timing leaves the heap as it is, so its peak includes what other sizes left there,
+// and goes unread. The first step to grow a heap or a pool again after a release is slow.
+void CallableWorkload::time_steps(const TrialRequest& request, TrialReport& report) {
+  TrialRequest warmed = request;
+  if ((heap_retains_ || device_) && request.batch_size > largest_since_trim_) {
+    warmed.warmup_steps = std::max(warmed.warmup_steps, 1);
+  }
+  largest_since_trim_ = std::max(largest_since_trim_, request.batch_size);
+  run_steps(
+      warmed, options_, report, [&] { return run_step(request.batch_size, report); },
+      callable_.was_warming);
+}
+
+void CallableWorkload::measure_steps(const TrialRequest& request, TrialReport& report) {
+  const Bytes baseline = start_afresh();
+  int steps_begun = 0;
+  const auto step = [&] {
+    const bool ready = ++steps_begun != 2 || evaluate(request.batch_size, report);
+    const auto time = ready ? run_step(request.batch_size, report) : std::nullopt;
     read_memory(baseline, report);
     return time;
-  });
+  };
+  run_steps(request, options_, report, step, callable_.was_warming);
   // Memory creeps when the heap keeps what steps free, and by no more than it keeps.
   if (report.host && report.outcome == Outcome::ok) {
-    report.host->reserve_bytes = std::min(trim_heap(), report.host->peak_bytes / creep_fraction);
-    heap_retains_ =
-        heap_retains_ || (!reports_own_time_ && report.host->reserve_bytes > 4 * mebibyte);
+    const Bytes peak = report.host->peak_bytes;
+    const Bytes kept = std::min(trim_heap(), peak / creep_fraction);
+    report.host->reserve_bytes = std::max(kept, peak / jitter_fraction);
+    heap_retains_ = heap_retains_ || (!reports_own_time_ && kept > 4 * mebibyte);
   }
   largest_since_trim_ = 0;
-  if (!report.steps.empty()) budget_.warn_if_short(reports_own_peak_, report);
-  return report;
+  if (report.steps.empty()) return;
+  budget_.warn_if_short(reports_own_peak_ || device_, report);
+  if (device_ && !reports_own_peak_) device_->warn_if_short(report);
+}
+
+Bytes CallableWorkload::start_afresh() {
+  if (callable_.release) callable_.release();
+  if (const auto memory = read_device(); memory && device_) device_->begin_trial(*memory);
+  trim_heap();
+  const Bytes resident = watch_.reset_peak();
+  budget_.refresh(resident);
+  return resident;
+}
+
+std::optional<Bytes> CallableWorkload::present_limit() {
+  start_afresh();
+  return device_ ? device_->limit_bytes() : budget_.resident_limit(false);
+}
+
+void CallableWorkload::annotate(Result& result) const {
+  if (callable_.annotate) callable_.annotate(result);
+}
+
+bool CallableWorkload::evaluate(BatchSize size, TrialReport& report) {
+  try {
+    if (callable_.evaluate) callable_.evaluate(size);
+    return true;
+  } catch (...) {
+    record_failure(std::current_exception(), report);
+    return false;
+  }
 }
 
 std::optional<StepTime> CallableWorkload::run_step(BatchSize size, TrialReport& report) {
@@ -92,7 +110,8 @@ std::optional<StepTime> CallableWorkload::run_step(BatchSize size, TrialReport& 
     record_failure(std::current_exception(), report);
     return std::nullopt;
   }
-  const StepTime measured{now_seconds() - started, static_cast<double>(size)};
+  const StepTime measured{(now_seconds() - started) / callable_.batches_per_step,
+                          static_cast<double>(size)};
   measurement.validate();
   reports_own_peak_ = reports_own_peak_ || measurement.peak_bytes;
   reports_own_time_ = reports_own_time_ || measurement.seconds;
@@ -111,13 +130,25 @@ void CallableWorkload::record_failure(const std::exception_ptr& error, TrialRepo
 }
 
 void CallableWorkload::read_memory(Bytes baseline, TrialReport& report) {
+  // After an error the device may refuse every call, which would hide the error itself.
+  if (report.outcome == Outcome::ok && !reports_own_peak_) {
+    if (const auto memory = read_device(); memory && device_)
+      report.device = device_->read(*memory);
+  }
   // A step that failed reported nothing, and resident memory must not stand in for its own peak.
   const bool unknown_kind = report.outcome != Outcome::ok && !report.device;
   const auto peak = watch_.peak_bytes();
   if (!peak || unknown_kind) return;
   report.host = budget_.reading(*peak, reports_own_peak_);
+  if (device_) report.host->limit_bytes = budget_.host_limit();
   report.host->baseline_bytes = baseline;
   report.host->capacity_bytes = budget_.capacity_bytes();
+}
+
+std::optional<DeviceMemory> CallableWorkload::read_device() {
+  const auto memory = callable_.read_device ? callable_.read_device() : std::nullopt;
+  if (memory && !device_) device_.emplace(options_.memory_limit, *memory);
+  return memory;
 }
 
 }  // namespace batchfit

@@ -51,7 +51,7 @@ CommandWorkload::CommandWorkload(Command command, const Options& options,
                                  SupervisorSettings settings)
     : command_(std::move(command)),
       options_(options),
-      budget_(options.memory_limit),
+      budget_(options),
       supervisor_(options, std::move(settings),
                   [this](Stream /*stream*/, std::string_view line) { return read_figure(line); }) {
   require_program(launch_for(command_, SizeGrid(options).first()).argv.at(0), "The command");

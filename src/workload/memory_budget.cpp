@@ -1,6 +1,7 @@
 #include "workload/memory_budget.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include <fmt/format.h>
 
@@ -16,6 +17,7 @@ void MemoryBudget::refresh(Bytes held_bytes) {
   if (!budget) return;
   const Bytes total = host.total_bytes().value_or(*budget + held_bytes);
   const Bytes available = std::min(*budget + held_bytes, total);
+  reserved_ = std::llround(reserved_share_ * static_cast<double>(total));
   capacity_ = std::min(capacity_.value_or(available), available);
   if (!requested_) requested_ = limit_.resolve(available, total);
 }
@@ -23,7 +25,8 @@ void MemoryBudget::refresh(Bytes held_bytes) {
 // Short of the budget by enough to stop a growing trial before the kernel does.
 std::optional<Bytes> MemoryBudget::host_limit() const {
   if (!capacity_) return std::nullopt;
-  return *capacity_ - std::min(*capacity_ / 20, 512 * mebibyte);
+  const Bytes margin = std::min(*capacity_ / 20, 512 * mebibyte);
+  return std::max<Bytes>(0, *capacity_ - std::max(margin, reserved_));
 }
 
 std::optional<Bytes> MemoryBudget::resident_limit(bool reports_own_peak) const {
@@ -38,11 +41,12 @@ MemoryReading MemoryBudget::reading(Bytes peak_bytes, bool reports_own_peak) con
 
 void MemoryBudget::warn_if_short(bool reports_own_peak, TrialReport& report) {
   const auto host = host_limit();
-  if (warned_ || reports_own_peak || !host || !requested_ || *requested_ <= *host) return;
+  // A share is of what there is, so only a number of bytes can ask for too much.
+  if (warned_ || reports_own_peak || !host || !limit_.bytes() || *limit_.bytes() <= *host) return;
   warned_ = true;
   report.warnings.push_back(
       fmt::format("The memory limit is {}, but this host can spare only {}, so that applies.",
-                  format_bytes(*requested_), format_bytes(*host)));
+                  format_bytes(*limit_.bytes()), format_bytes(*host)));
 }
 
 }  // namespace batchfit

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "batchfit/memory_limit.hpp"
+#include "batchfit/options.hpp"
 #include "batchfit/search.hpp"
 
 namespace batchfit {
@@ -10,7 +10,8 @@ namespace batchfit {
 /// Turns `memory_limit` and the host's own budget into the limit for each trial.
 class MemoryBudget {
  public:
-  explicit MemoryBudget(const MemoryLimit& limit) : limit_(limit) {}
+  explicit MemoryBudget(const Options& options)
+      : limit_(options.memory_limit), reserved_share_(options.host_reserve) {}
 
   /// Reads the host again, given what the workload holds. The limit can fall, but never rises.
   void refresh(Bytes held_bytes);
@@ -23,10 +24,13 @@ class MemoryBudget {
   /// Says so if the host cannot give what `memory_limit` allows.
   void warn_if_short(bool reports_own_peak, TrialReport& report);
 
- private:
+  /// What the host can spare, whatever `memory_limit` says.
   [[nodiscard]] std::optional<Bytes> host_limit() const;
 
+ private:
   MemoryLimit limit_;
+  double reserved_share_;
+  Bytes reserved_ = 0;
   /// As first resolved, so that a share does not move with every reading.
   std::optional<Bytes> requested_;
   std::optional<Bytes> capacity_;

@@ -11,15 +11,18 @@ constexpr double usable_timing_seconds = 0.02;
 constexpr std::ptrdiff_t most_extra_steps = 30;
 
 bool is_over_memory(const Options& options, const TrialReport& report) {
-  const auto limit = options.memory_limit.bytes();
-  return (report.host && report.host->over_limit()) ||
-         (report.device && limit && report.device->peak_bytes > *limit);
+  if (report.host && report.host->over_limit()) return true;
+  if (!report.device) return false;
+  const auto& own_limit = report.device->limit_bytes;
+  const auto limit = own_limit ? own_limit : options.memory_limit.bytes();
+  return limit && report.device->peak_bytes > *limit;
 }
 
 }  // namespace
 
 void run_steps(const TrialRequest& request, const Options& options, TrialReport& report,
-               const std::function<std::optional<StepTime>()>& step) {
+               const std::function<std::optional<StepTime>()>& step,
+               const std::function<bool()>& was_warming) {
   const double started = now_seconds();
   double spent = 0;
   double timed = 0;
@@ -35,7 +38,9 @@ void run_steps(const TrialRequest& request, const Options& options, TrialReport&
     const auto time = step();
     if (report.wall_seconds) report.wall_seconds = now_seconds() - started;
     if (!time) return;
-    const bool warming = std::ssize(report.warmup) < request.warmup_steps;
+    const auto extra_warmup = std::ssize(report.warmup) - request.warmup_steps;
+    const bool warming =
+        extra_warmup < 0 || (was_warming && extra_warmup < most_extra_steps && was_warming());
     (warming ? report.warmup : report.steps).push_back(*time);
     spent = report.wall_seconds.value_or(spent + time->seconds);
     if (!warming) timed += time->seconds;

@@ -30,7 +30,7 @@ constexpr Bytes reserve_fraction = 100;
 WorkerWorkload::WorkerWorkload(Worker worker, const Options& options, SupervisorSettings settings)
     : worker_(std::move(worker)),
       options_(options),
-      budget_(options.memory_limit),
+      budget_(options),
       reports_own_peak_(worker_.reports_own_peak),
       supervisor_(options, std::move(settings), [this](Stream stream, std::string_view line) {
         return read_line(stream, line);

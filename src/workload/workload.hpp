@@ -2,11 +2,21 @@
 
 #include <exception>
 #include <functional>
+#include <optional>
 
+#include "analysis/allocation_trace.hpp"
 #include "batchfit/result.hpp"
 #include "batchfit/search.hpp"
 
 namespace batchfit {
+
+/// Records a step's allocations without making them.
+struct Tracer {
+  /// Throws TraceError if the step cannot be traced.
+  std::function<AllocationLog(BatchSize)> record;
+  /// About how long two records take. Zero asks for a trace even where it does not pay.
+  std::function<double()> seconds;
+};
 
 /// Something that can run a trial.
 class Workload {
@@ -19,6 +29,9 @@ class Workload {
   /// Called once, before any trial.
   virtual WarmUp prepare() = 0;
   virtual TrialReport run(const TrialRequest& request) = 0;
+  [[nodiscard]] virtual std::optional<Tracer> tracer() const { return std::nullopt; }
+  /// The memory that a trial would be allowed now, if that is known without running one.
+  virtual std::optional<Bytes> present_limit() { return std::nullopt; }
   /// Adds what only the workload knows.
   virtual void annotate(Result& /*result*/) const {}
 };

@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import subprocess
@@ -6,6 +7,8 @@ import textwrap
 from pathlib import Path
 
 import pytest
+
+import batchfit
 
 BATCHFIT = Path(sys.executable).with_name("batchfit")
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -61,6 +64,21 @@ class Cli:
         self.env["BATCHFIT_SYSFS_ROOT"] = str(self.folder / "host/sys")
 
 
+@pytest.fixture(autouse=True, scope="module")
+def quick_collections():
+    """Searches collect garbage, which takes a quarter of a second among the frameworks' objects."""
+    gc.collect()
+    gc.freeze()
+
+
+@pytest.fixture(autouse=True)
+def cache_folder(tmp_path, monkeypatch):
+    folder = tmp_path / "cache"
+    monkeypatch.setenv("BATCHFIT_CACHE_DIR", str(folder))
+    batchfit.clear_cache()
+    return folder
+
+
 @pytest.fixture
-def cli(tmp_path):
+def cli(tmp_path, cache_folder):
     return Cli(tmp_path)

@@ -1,0 +1,168 @@
+"""Drop-in replacements for the batch-size functions of the batch-probe package."""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from batchfit import _core
+from batchfit._any_framework import AnyFrameworkHarness
+from batchfit._collector import older_objects_set_aside
+from batchfit._drop_in import plain_answer
+
+if TYPE_CHECKING:
+    import torch
+
+    from batchfit.torch._job import Job
+
+# Headroom is the margin of these functions, so the limit itself needs little.
+_MEMORY_LIMIT = "97%"
+
+# Answers that this process has verified, each with the memory that was allowed at the time.
+_verified: dict[str, tuple[_core.Result, int | None]] = {}
+
+
+def probe_batch_size(
+    model: torch.nn.Module,
+    input_fn: Callable[[int], Any],
+    *,
+    mode: str = "train",
+    low: int = 1,
+    high: int = 4096,
+    headroom: float = 0.2,
+    device: torch.device | str | None = None,
+    verbose: bool = True,
+    optimizer: torch.optim.Optimizer | None = None,
+    loss_fn: Callable[..., torch.Tensor] | None = None,
+    memory_limit: float | str | None = _MEMORY_LIMIT,
+    **options: Any,
+) -> int:
+    """Return `int(largest * (1 - headroom))`, at least `low`, for a PyTorch model.
+
+    `input_fn(n)` returns the model's keyword arguments for a batch of n. "train" runs forward,
+    backward and a step of `optimizer` (AdamW by default); "infer" runs forward without gradients.
+    `loss_fn(outputs)` or `loss_fn(outputs, inputs)` replaces the loss found in the outputs.
+
+    The model, the optimizer and the random state are left as they were. Raises NothingFitsError
+    if no size passes. `batchfit.torch.find_max` gives the whole result.
+    """
+    options = _options(low, high, headroom, memory_limit, options)
+    job = _job(model, input_fn, mode, device, optimizer, loss_fn, options)
+    with _announced(verbose, mode, options):
+        result = job.search("max", options)
+    return plain_answer(_concluded(verbose, result))
+
+
+def cached_probe(
+    model: torch.nn.Module, input_fn: Callable[[int], Any], *, mode: str = "train", **kwargs: Any
+) -> int:
+    """`probe_batch_size`, remembered for this model, input, options and hardware.
+
+    A repeat in this process does not call the model. One in a later process runs one trial.
+    """
+    given = {**(probe_batch_size.__kwdefaults__ or {}), **kwargs, "mode": mode}
+    verbose = given.pop("verbose")
+    parts = [given.pop(name) for name in ("mode", "device", "optimizer", "loss_fn")]
+    bounds = [given.pop(name) for name in ("low", "high", "headroom", "memory_limit")]
+    options = _options(bounds[0], bounds[1], bounds[2], bounds[3], given)
+    job = _job(model, input_fn, parts[0], parts[1], parts[2], parts[3], options)
+
+    own_key = options.pop("cache_key", None) or ""
+    setting = own_key + repr(sorted(options.items()))
+    key = job.fingerprint(options)
+    limit = job.present_limit(options)
+    known = _verified.get(key + setting)
+    if known and _core.still_applies(*known, limit):
+        return known[0].batch_size
+
+    with _announced(verbose, mode, options):
+        result = job.search("max", {**options, "cache_key": f"{key}\n{own_key}"})
+    # A model that counts its calls has another fingerprint now, and is still the same model.
+    for name in (key, job.fingerprint(options)):
+        _verified[name + setting] = result, limit
+    return plain_answer(_concluded(verbose, result))
+
+
+def clear_cache() -> None:
+    """Forget every remembered answer, in this process and on disk. No other file is touched."""
+    _verified.clear()
+    _core.clear_cache()
+
+
+def probe(
+    work_fn: Callable[[int], object],
+    *,
+    low: int = 1,
+    high: int = 1_000_000,
+    headroom: float = 0.2,
+    backend: str = "auto",
+    gpu_id: int = 0,
+    verbose: bool = True,
+    memory_limit: float | str | None = _MEMORY_LIMIT,
+    **options: Any,
+) -> int:
+    """Return `int(largest * (1 - headroom))`, at least `low`, for `work_fn(size)` in any framework.
+
+    PyTorch, CuPy and JAX are waited for, measured and emptied between trials if they are imported;
+    `backend` narrows that to one. Raises NothingFitsError if no size passes.
+    """
+    options = _options(low, high, headroom, memory_limit, options)
+    harness = AnyFrameworkHarness(work_fn, backend, gpu_id)
+    _core.check_options(**options)
+    gc.collect()
+    with _announced(verbose, f"backend {backend}", options), older_objects_set_aside():
+        result = _core.search("max", harness, None, **options)
+        harness.release()
+    return plain_answer(_concluded(verbose, result))
+
+
+def _options(
+    low: int, high: int, headroom: float, memory_limit: float | str | None, rest: dict[str, Any]
+) -> dict[str, Any]:
+    return {
+        "always_take_headroom": True,
+        **rest,
+        "low": low,
+        "high": high,
+        "headroom": headroom,
+        "memory_limit": _MEMORY_LIMIT if memory_limit is None else memory_limit,
+    }
+
+
+def _job(
+    model: torch.nn.Module,
+    input_fn: Callable[[int], Any],
+    mode: str,
+    device: torch.device | str | None,
+    optimizer: torch.optim.Optimizer | None,
+    loss_fn: Callable[..., torch.Tensor] | None,
+    options: dict[str, Any],
+) -> Job:
+    from batchfit.torch._job import Job
+
+    trace = options.pop("trace", "auto")
+    _core.check_options(**options)
+    return Job(
+        model, input_fn, mode=mode, device=device, optimizer=optimizer, loss_fn=loss_fn, trace=trace
+    )
+
+
+@contextmanager
+def _announced(verbose: bool, what: str, options: dict[str, Any]) -> Iterator[None]:
+    if verbose:
+        sizes = f"sizes {options['low']} to {options['high']}"
+        print(f"batchfit: probing ({what}, {sizes})...", end="", flush=True)
+    try:
+        yield
+    except BaseException:
+        if verbose:
+            print(" failed", flush=True)
+        raise
+
+
+def _concluded(verbose: bool, result: _core.Result) -> _core.Result:
+    if verbose:
+        print(f" max={result.max_batch_size}, safe={result.batch_size}", flush=True)
+    return result

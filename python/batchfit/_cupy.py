@@ -1,0 +1,50 @@
+"""CuPy as a device. The module is handed in, so that it is never imported here."""
+
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+from batchfit._harness import Device, DeviceMemory
+
+
+class CupyDevice(Device):
+    def __init__(self, cupy: Any, index: int) -> None:
+        self._cupy = cupy
+        self._index = index
+        self._peak = 0
+        self._used = False
+
+    def describe(self) -> str:
+        return f"CuPy on GPU {self._index}"
+
+    def is_usable(self) -> bool:
+        """False where CuPy imports but has no GPU or driver."""
+        try:
+            self.release()
+        except RuntimeError:
+            return False
+        return True
+
+    def synchronize(self) -> None:
+        with self._selected():
+            self._cupy.cuda.runtime.deviceSynchronize()
+
+    def release(self) -> None:
+        with self._selected():
+            self._cupy.get_default_memory_pool().free_all_blocks()
+            self._cupy.get_default_pinned_memory_pool().free_all_blocks()
+        self._peak = 0
+
+    def memory(self) -> DeviceMemory | None:
+        with self._selected():
+            pool = self._cupy.get_default_memory_pool()
+            held = pool.total_bytes()
+            self._used = self._used or held > 0
+            if not self._used:
+                return None
+            free, total = self._cupy.cuda.runtime.memGetInfo()
+            # The pool keeps what a step frees, so its size after the step is its peak.
+            self._peak = max(self._peak, held)
+            return DeviceMemory(held, self._peak, free, total, pool.get_limit() or None)
+
+    def _selected(self) -> AbstractContextManager[object]:
+        return self._cupy.cuda.Device(self._index) if self._index else nullcontext()

@@ -1,0 +1,77 @@
+"""What the engine asks of a framework. It decides; these classes only act and report."""
+
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+from batchfit._core import Result, TraceError, Trial
+
+Goal = Literal["max", "tune"]
+OnTrial = Callable[[Trial], None]
+
+# The size of each allocation, then their order: n makes the nth, counting from 1, and -n frees it.
+Allocations = tuple[list[int], list[int]]
+
+
+class DeviceMemory(NamedTuple):
+    """A device's memory in bytes. The pool is what the framework's allocator has taken."""
+
+    pool_bytes: int
+    pool_peak_bytes: int | None
+    free_bytes: int
+    total_bytes: int
+    pool_cap_bytes: int | None = None
+    granule_bytes: int = 0
+
+
+class Device:
+    """Where a step runs. As it stands this is the CPU, whose memory the engine reads itself."""
+
+    def describe(self) -> str:
+        return "cpu"
+
+    def synchronize(self) -> None:
+        """Wait for queued work, and raise its errors."""
+
+    def release(self) -> None:
+        """Hand cached memory back, and start a new peak."""
+
+    def memory(self) -> DeviceMemory | None:
+        return None
+
+
+class Harness:
+    """A step with its surroundings. src/workload/callable.hpp says when each part is used."""
+
+    warms_every_trial = False
+    batches_per_step = 1
+    traces = False
+
+    def step(self, batch_size: int) -> object:
+        raise NotImplementedError
+
+    def release(self) -> None:
+        pass
+
+    def read_device(self) -> DeviceMemory | None:
+        return None
+
+    def evaluate(self, batch_size: int) -> None:
+        pass
+
+    def was_warming(self) -> bool:
+        return False
+
+    def end_trial(self) -> None:
+        pass
+
+    def trace_seconds(self) -> float:
+        return 0
+
+    def trace(self, batch_size: int) -> Allocations:
+        raise TraceError("its framework has no tracer")
+
+    def facts(self) -> dict[str, str]:
+        return {}
+
+    def warnings(self, result: Result) -> list[str]:
+        return []

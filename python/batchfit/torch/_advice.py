@@ -1,0 +1,71 @@
+"""Warnings that only someone who knows the model and its loader can give."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import torch
+
+from batchfit._core import Result
+from batchfit.torch._loader import LoadedBatches
+from batchfit.torch._step import BuiltInStep
+
+if TYPE_CHECKING:
+    from batchfit.torch._job import Job
+
+
+class LoadingTime:
+    """How much of the steps at one size was spent waiting for data."""
+
+    def __init__(self) -> None:
+        self._waiting = 0.0
+        self._total = 0.0
+
+    def add(self, waiting: float, total: float) -> None:
+        self._waiting += waiting
+        self._total += total
+
+    @property
+    def share(self) -> float:
+        return self._waiting / self._total if self._total > 0 else 0
+
+
+def advise(job: Job, result: Result, step: object, loading: LoadingTime) -> list[str]:
+    advice = []
+    if isinstance(step, BuiltInStep) and step.lacked_labels:
+        advice.append(
+            "The model returned no loss, so the mean of its output stood in, and the memory of the "
+            "real loss was not counted. Add the labels to its inputs, or pass loss_fn=."
+        )
+    if len(job.adapters) > 1:
+        advice.append(
+            f"The model is on several devices, and only {job.device} was measured. The others "
+            "limit the answer only when they run out of memory."
+        )
+    if isinstance(job.batches, LoadedBatches):
+        advice += _about_loading(job.batches, loading.share)
+        advice += _about_last_batch(job, job.batches, result.batch_size)
+    return advice
+
+
+def _about_loading(batches: LoadedBatches, share: float) -> list[str]:
+    # Workers load while the model computes, so with them any real wait means that they are behind.
+    if share < (0.2 if batches.workers else 0.5):
+        return []
+    return [
+        f"The data loader is the bottleneck: {share:.0%} of each step is spent waiting for it, so "
+        f"the batch size matters little for speed. Raise num_workers (it is {batches.workers}), or "
+        "make samples cheaper to load."
+    ]
+
+
+def _about_last_batch(job: Job, batches: LoadedBatches, size: int) -> list[str]:
+    if batches.drops_last or batches.size is None or size < 2 or batches.size % size != 1:
+        return []
+    batch_norm = torch.nn.modules.batchnorm._BatchNorm
+    if job.mode == "infer" or not any(isinstance(module, batch_norm) for module in job.modules):
+        return []
+    return [
+        f"At batch size {size}, the last batch of {batches.size} samples holds one, on which "
+        "BatchNorm cannot train. Pass drop_last=True to the DataLoader."
+    ]

@@ -1,0 +1,135 @@
+"""Where a search's batches come from."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from batchfit._any_framework import require_plain_function
+from batchfit._core import Result
+from batchfit.torch._nested import tensors_in
+from batchfit.torch._step import wrong_device
+
+Shapes = list[tuple[int, ...]]
+
+
+class DataRanOutError(Exception):
+    """The data has no batch above `most`, which was not known in advance."""
+
+    def __init__(self, most: int) -> None:
+        super().__init__(f"The data has no batch above {most}.")
+        self.most = most
+
+
+class Batches:
+    """As it stands, each batch is its own size, for a step that makes its inputs itself."""
+
+    # The largest batch that the data can fill, if that is known.
+    size: int | None = None
+    workers = 0
+    # Batches that each worker loads ahead.
+    backlog = 0
+
+    def next(self, batch_size: int) -> Any:
+        return batch_size
+
+    def sample(self, batch_size: int) -> Any:
+        """A batch to look at, which starts no worker and is no part of a trial."""
+        return batch_size
+
+    def end_trial(self) -> None:
+        pass
+
+    def owners(self) -> list[object]:
+        """The user's objects, which may hold random generators."""
+        return []
+
+    def check(self, result: Result) -> None:
+        """Raise if the batches did not bear the result out."""
+
+
+class MadeBatches(Batches):
+    """From the user's `input_fn`."""
+
+    def __init__(self, input_fn: Callable[[int], Any], device: torch.device) -> None:
+        require_plain_function(input_fn, "input_fn")
+        self._input_fn = input_fn
+        self._device = device
+        # Each (tensor, axis) whose length has been the batch size every time.
+        self._axes: set[tuple[int, int]] | None = None
+        self._forms: dict[int, str] = {}
+
+    def next(self, batch_size: int) -> Any:
+        batch = self.sample(batch_size)
+        if batch_size not in self._forms:
+            self._forms[batch_size] = form_of(batch)
+            self._follow_axes(batch, batch_size)
+        return batch
+
+    def sample(self, batch_size: int) -> Any:
+        batch = self._input_fn(batch_size)
+        if batch is None:
+            raise TypeError(
+                "`input_fn` returned None. Return the model's arguments, such as {'x': tensor}."
+            )
+        if self._device.type != "meta":
+            for name, value in batch.items() if isinstance(batch, dict) else [(0, batch)]:
+                if any(tensor.is_meta for tensor in tensors_in(value)):
+                    raise wrong_device(name, torch.device("meta"), self._device)
+        return batch
+
+    def owners(self) -> list[object]:
+        return [self._input_fn]
+
+    def check(self, result: Result) -> None:
+        same = len(self._forms) > 1 and len(set(self._forms.values())) == 1
+        if same and result.limited_by in ("high", "plateau"):
+            raise ValueError(
+                f"`input_fn` returned the same shapes for every batch size up to "
+                f"{max(self._forms)}, so nothing was learned. Make its argument the length of the "
+                "batch axis."
+            )
+
+    # A function such as `lambda n: data[:n]` stops growing without a word.
+    def _follow_axes(self, batch: object, batch_size: int) -> None:
+        lengths = _lengths(batch)
+        axes = {axis for axis, length in lengths.items() if length == batch_size}
+        before, self._axes = self._axes, axes if self._axes is None else axes & self._axes
+        if not before or self._axes:
+            return
+        axis = max(before, key=lambda axis: lengths.get(axis, 0))
+        most = lengths.get(axis, 0)
+        if 1 < most < batch_size and _lengths(self.sample(2 * batch_size)).get(axis) == most:
+            self._axes, self._forms = None, {}
+            raise DataRanOutError(most)
+
+
+def shapes_of(batch: object) -> Shapes:
+    return [tuple(tensor.shape) for tensor in tensors_in(batch)]
+
+
+def form_of(value: Any) -> str:
+    """A batch's names, shapes, types and settings, without its data."""
+    if isinstance(value, torch.Tensor):
+        return f"{value.dtype}{list(value.shape)}@{value.device.type}"
+    if hasattr(value, "items"):
+        return str(sorted((str(name), form_of(item)) for name, item in value.items()))
+    if isinstance(value, list | tuple):
+        return str([form_of(item) for item in value])
+    if value is None or isinstance(value, bool | int):
+        return repr(value)
+    if hasattr(value, "shape"):
+        return f"{type(value).__name__}{list(value.shape)}"
+    return type(value).__name__ + form_of(getattr(value, "__dict__", None) and _arrays_of(value))
+
+
+def _arrays_of(value: object) -> dict[str, object]:
+    return {name: item for name, item in vars(value).items() if hasattr(item, "shape")} or {
+        # Nothing in it can be seen, so it may well follow the size.
+        "length": len(value) if hasattr(value, "__len__") else None
+    }
+
+
+def _lengths(batch: object) -> dict[tuple[int, int], int]:
+    shapes = enumerate(shapes_of(batch))
+    return {(index, axis): length for index, shape in shapes for axis, length in enumerate(shape)}

@@ -1,0 +1,101 @@
+"""Turns a batch into the arguments of a model, and the target of its loss."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import torch
+
+_TARGET_NAMES = ("labels", "label", "targets", "target", "y")
+_Kind = inspect.Parameter
+
+
+class Call(NamedTuple):
+    args: tuple[Any, ...]
+    kwargs: Mapping[str, Any]
+    target: Any
+
+
+class Signature:
+    """What a function or a module can be called with."""
+
+    def __init__(self, function: Callable[..., object]) -> None:
+        function = getattr(function, "_orig_mod", function)
+        try:
+            forward = function.forward if isinstance(function, torch.nn.Module) else function
+            parameters = list(inspect.signature(forward).parameters.values())
+        except (TypeError, ValueError):  # Built into PyTorch.
+            parameters = [_Kind("args", _Kind.VAR_POSITIONAL)]
+        kinds = [parameter.kind for parameter in parameters]
+        positional = [item for item in parameters if item.kind <= _Kind.POSITIONAL_OR_KEYWORD]
+        self.required = [item.name for item in positional if item.default is item.empty]
+        self.names = {item.name for item in parameters}
+        self.takes_any_name = _Kind.VAR_KEYWORD in kinds
+        self.takes_any_number = _Kind.VAR_POSITIONAL in kinds
+        self._most = len(positional)
+
+    def takes(self, count: int) -> bool:
+        return len(self.required) <= count and (self.takes_any_number or count <= self._most)
+
+
+def whole_batch(batch: Any) -> Call:
+    """All of it goes to the model, and is the target too."""
+    if isinstance(batch, Mapping):
+        return Call((), batch, batch)
+    return Call(tuple(batch) if type(batch) in (list, tuple) else (batch,), {}, batch)
+
+
+def loaded_batch(batch: Any, model: Signature, *, needs_target: bool) -> Call:
+    """Split a DataLoader's batch, such as (x, y) or {"image": x, "label": y}."""
+    if isinstance(batch, Mapping):
+        return _split_mapping(batch, model, needs_target)
+    parts = list(batch) if isinstance(batch, list | tuple) else [batch]
+    if len(parts) == 1:
+        if needs_target:
+            raise TypeError(
+                "The dataset's samples have no target for `loss_fn`. Return (x, y) from the "
+                "dataset, or pass a `loss_fn` that takes the outputs alone."
+            )
+        return _with_input(parts[0], None, model)
+    if not needs_target and model.takes(len(parts)) and len(model.required) > 1:
+        return Call(tuple(parts), {}, None)
+    if len(parts) > 2 and model.takes(len(parts) - 1):
+        return Call(tuple(parts[:-1]), {}, parts[-1])
+    return _with_input(parts[0], parts[1], model)
+
+
+def _split_mapping(batch: Mapping[str, Any], model: Signature, needs_target: bool) -> Call:
+    name = next((name for name in _TARGET_NAMES if name in batch), None)
+    if name is None and needs_target:
+        rest = [key for key in batch if key not in model.names]
+        if len(batch) != 2 and len(rest) != 1:
+            raise TypeError(
+                f"Cannot tell which of {list(batch)} is the target for `loss_fn`. Name it "
+                "'labels' or 'target', or pass a `collate_fn` that returns (x, y)."
+            )
+        name = rest[-1] if rest else list(batch)[-1]
+    # A model that computes its own loss needs the target.
+    kept = not needs_target and (name in model.names or model.takes_any_name)
+    inputs = {key: value for key, value in batch.items() if kept or key != name}
+    target = None if name is None else batch[name]
+    if _by_name(inputs, model):
+        return _with_input(inputs, target, model)
+    tensors = tuple(value for value in inputs.values() if isinstance(value, torch.Tensor))
+    if len(tensors) == 1 and "batch" in model.required:
+        return Call((batch,), {}, target)
+    return Call(tensors if model.takes(len(tensors)) else (batch,), {}, target)
+
+
+def _with_input(value: Any, target: Any, model: Signature) -> Call:
+    if isinstance(value, Mapping) and _by_name(value, model):
+        # Datasets also hold ids and text that the model has no use for.
+        known = [key for key in value if key in model.names]
+        return Call((), {key: value[key] for key in known or value}, target)
+    if type(value) in (list, tuple) and len(model.required) == len(value) > 1:
+        return Call(tuple(value), {}, target)
+    return Call((value,), {}, target)
+
+
+def _by_name(inputs: Mapping[str, Any], model: Signature) -> bool:
+    named = model.takes_any_name or any(key in model.names for key in inputs)
+    return named and all(name in inputs for name in model.required)

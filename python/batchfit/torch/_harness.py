@@ -1,0 +1,208 @@
+"""Runs the engine's trials on a PyTorch model."""
+
+from __future__ import annotations
+
+import gc
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from batchfit._core import Measurement, Result, TraceError
+from batchfit._harness import Allocations, DeviceMemory, Goal, Harness
+from batchfit.torch._advice import LoadingTime, advise
+from batchfit.torch._batches import Shapes, shapes_of
+from batchfit.torch._compiler import compilations
+from batchfit.torch._containers import Containers
+from batchfit.torch._dispatch import FirstStepWatcher, uncompiled
+from batchfit.torch._snapshot import Snapshot
+from batchfit.torch._trainers import Trainers
+
+if TYPE_CHECKING:
+    from batchfit.torch._job import Job
+
+# Measured on ResNet-18 and small transformers, for two records together.
+_TRACE_SECONDS_PER_OPERATION = 7e-4
+_TRACER_IMPORT_SECONDS = 1.0
+
+
+class TorchHarness(Harness):
+    def __init__(
+        self,
+        job: Job,
+        goal: Goal,
+        step: Callable[[Any], object],
+        trainers: Trainers,
+        snapshot: Snapshot,
+    ) -> None:
+        self._job = job
+        self._step = step
+        self._trainers = trainers
+        self._snapshot = snapshot
+        self.traces = job.trace is not False
+        self.warms_every_trial = job.loads_data
+        # Workers deliver in bursts, so only a batch from each of them shows the loader's pace.
+        self.batches_per_step = max(1, job.batches.workers) if goal == "tune" else 1
+        self._backlog_steps = job.batches.backlog + 1 if goal == "tune" else 1
+
+        self._unwatched = {"step", "evaluation"}
+        self._operations = 0
+        self._untraceable: str | None = None
+        self._traced: tuple[int, Shapes] | None = None
+        self._compilations = compilations()
+        self._steps_in_trial = 0
+        self._warming = False
+        self._failed = False
+        self._loading: defaultdict[int, LoadingTime] = defaultdict(LoadingTime)
+
+    def step(self, batch_size: int) -> Measurement | None:
+        self._failed = True
+        started = time.perf_counter()
+        waited = 0.0
+        compiled = compilations()
+        self._warming = "step" in self._unwatched
+        for _ in range(self.batches_per_step):
+            self._warming |= self._trainers.begin_step()
+            returned, seconds = self._run("step", self._step, batch_size)
+            waited += seconds
+        self._failed = False
+
+        self._steps_in_trial += 1
+        self._warming |= compilations() != compiled
+        self._warming |= self._job.loads_data and self._steps_in_trial <= self._backlog_steps
+        if not self._warming:
+            self._loading[batch_size].add(waited, time.perf_counter() - started)
+        return returned
+
+    def evaluate(self, batch_size: int) -> None:
+        if self._job.eval_step is not None:
+            self._failed = True
+            self._run("evaluation", self._evaluate, batch_size)
+            self._failed = False
+
+    def was_warming(self) -> bool:
+        return self._warming
+
+    def release(self) -> None:
+        for device in self._job.adapters:
+            device.release()
+
+    def read_device(self) -> DeviceMemory | None:
+        return self._job.adapters[0].memory()
+
+    def end_trial(self) -> None:
+        self._job.batches.end_trial()
+        if self._failed:
+            self._trainers.recover()
+        self._snapshot.drop_leftovers()
+        self._steps_in_trial = 0
+        gc.collect()
+
+    def trace_seconds(self) -> float:
+        if self._job.trace is True:
+            return 0
+        importing = 0 if "torch._dynamo" in sys.modules else _TRACER_IMPORT_SECONDS
+        return importing + _TRACE_SECONDS_PER_OPERATION * max(self._operations, 100)
+
+    def trace(self, batch_size: int) -> Allocations:
+        from batchfit.torch._trace import tracing
+
+        if compilations() != self._compilations:
+            raise TraceError("it is compiled")
+        if self._untraceable:
+            raise TraceError(self._untraceable)
+        batch = self._sample_to_trace(batch_size)
+        with tracing([*self._job.roots, *self._trainers.everything()]) as recorder:
+            self._step(recorder.imitate_batch(batch))
+            if self._job.eval_step is not None:
+                self._evaluate(recorder.imitate_batch(batch))
+            if recorder.hides_workspace:
+                raise TraceError("recurrent layers have a workspace that fake tensors do not show")
+            return recorder.allocations()
+
+    def facts(self) -> dict[str, str]:
+        facts = {"device": self._job.adapters[0].describe()}
+        if not self.traces:
+            facts |= {"method": "trials", "method_reason": "tracing was turned off"}
+        return facts
+
+    def warnings(self, result: Result) -> list[str]:
+        return advise(self._job, result, self._step, self._loading[result.batch_size])
+
+    def _run(
+        self, kind: str, work: Callable[[Any], object], batch_size: int
+    ) -> tuple[Measurement | None, float]:
+        """Return the work's own figures, and the seconds that it waited for its batch."""
+        started = time.perf_counter()
+        batch = [self._job.batches.next(batch_size)]
+        waited = time.perf_counter() - started
+        try:
+            if kind in self._unwatched:
+                returned = self._watch(work, batch.pop())
+                self._unwatched.remove(kind)
+            else:
+                returned = _figures(work(batch.pop()))
+        finally:
+            # Under the caller's own autocast, it would keep casts of weights that have changed.
+            torch.clear_autocast_cache()
+        for device in self._job.adapters:
+            device.synchronize()
+        return returned, waited
+
+    def _watch(self, work: Callable[[Any], object], batch: object) -> Measurement | None:
+        """Run a first step, and learn from it what must be saved and whether it can be traced."""
+        watcher = FirstStepWatcher(self._snapshot.save_before_write)
+        with uncompiled(), watcher:
+            if "step" in self._unwatched and self._job.mode is not None:
+                self._job.model.train(self._job.mode == "train")
+                for module in self._snapshot.modules:
+                    module.note_mode_change()
+            returned = _figures(work(batch))
+        torch.clear_autocast_cache()
+        self._operations += watcher.operations
+        if self.traces and self._keeps_tensors_elsewhere(watcher):
+            self._untraceable = "it keeps tensors outside the model, where fakes would be left"
+        return returned
+
+    def _keeps_tensors_elsewhere(self, watcher: FirstStepWatcher) -> bool:
+        owners = [*self._job.roots, *self._trainers.everything()]
+        held = Containers(owners, (torch.nn.Module, torch.optim.Optimizer)).tensors
+        held += [tensor.grad for tensor in held if tensor.is_leaf and tensor.grad is not None]
+        if watcher.has_survivors_beside(held):
+            gc.collect()
+        return watcher.has_survivors_beside(held)
+
+    def _evaluate(self, batch: object) -> None:
+        assert self._job.eval_step is not None
+        modes = [(module, module.training) for module in self._job.modules]
+        try:
+            self._job.eval_step(batch)
+        finally:
+            for module, training in modes:
+                module.training = training
+
+    def _sample_to_trace(self, batch_size: int) -> object:
+        try:
+            batch = self._job.batches.sample(batch_size)
+        except Exception as error:
+            raise TraceError(f"no batch of {batch_size} could be made for it") from error
+        earlier, self._traced = self._traced, (batch_size, shapes_of(batch))
+        if earlier is not None and not _in_proportion(*earlier, *self._traced):
+            raise TraceError("the shapes of its inputs vary from batch to batch")
+        return batch
+
+
+def _figures(returned: object) -> Measurement | None:
+    return returned if isinstance(returned, Measurement) else None
+
+
+def _in_proportion(size: int, shapes: Shapes, other_size: int, other_shapes: Shapes) -> bool:
+    lengths = [length for shape in shapes for length in shape]
+    others = [length for shape in other_shapes for length in shape]
+    return len(lengths) == len(others) and all(
+        one == other or one * other_size == other * size
+        for one, other in zip(lengths, others, strict=True)
+    )

@@ -1,0 +1,285 @@
+"""A PyTorch workload as the user described it: checked, searched and put back as it was."""
+
+import gc
+import traceback
+import warnings
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
+from typing import Any
+
+import torch
+
+from batchfit import _core
+from batchfit._any_framework import require_plain_function
+from batchfit._collector import older_objects_set_aside
+from batchfit._harness import DeviceMemory, Goal, Harness, OnTrial
+from batchfit.torch._batches import Batches, DataRanOutError, MadeBatches
+from batchfit.torch._compiler import compiler_sandbox
+from batchfit.torch._devices import CachingDevice, adapter_for, choose_device, devices_of
+from batchfit.torch._fingerprint import fingerprint
+from batchfit.torch._harness import TorchHarness
+from batchfit.torch._loader import LoadedBatches
+from batchfit.torch._random_state import RandomState
+from batchfit.torch._snapshot import Snapshot
+from batchfit.torch._step import BuiltInStep, default_optimizer
+from batchfit.torch._trainers import Trainers
+
+
+class Job:
+    """`batchfit.torch.find_max` describes the arguments."""
+
+    def __init__(
+        self,
+        model: torch.nn.Module,
+        input_fn: Callable[[int], Any] | None = None,
+        *,
+        dataset: Any = None,
+        dataloader_kwargs: Mapping[str, Any] | None = None,
+        mode: str | None = None,
+        optimizer: torch.optim.Optimizer | None = None,
+        loss_fn: Callable[..., torch.Tensor] | None = None,
+        step: Callable[[Any], object] | None = None,
+        eval_step: Callable[[Any], object] | None = None,
+        scheduler: object = None,
+        scaler: object = None,
+        device: torch.device | str | None = None,
+        trace: bool | str = "auto",
+    ) -> None:
+        check_model(model, "train" if mode is None else mode, optimizer)
+        _check_functions(step, eval_step, loss_fn, trace)
+        self.model = model
+        # The user's own step finds the modules in the modes that it would find without a search.
+        self.mode = mode or ("train" if step is None else None)
+        self.optimizer = optimizer
+        self.loss_fn = loss_fn
+        self.step = step
+        self.eval_step = eval_step
+        self.trace = trace
+        self._helpers = _listed(scheduler), _listed(scaler)
+        self.roots = [model, *([loss_fn] if isinstance(loss_fn, torch.nn.Module) else [])]
+        self.modules = list({id(m): m for root in self.roots for m in root.modules()}.values())
+
+        self.device = choose_device(model, device)
+        if self.device.type == "meta":
+            raise ValueError(
+                "The model is on the meta device, where nothing can run. Move it to a real one, "
+                "or use batchfit.torch.estimate."
+            )
+        self.loads_data = dataset is not None
+        self.batches = _choose_batches(input_fn, dataset, dataloader_kwargs, step, self.device)
+
+    def search(
+        self, goal: Goal, options: dict[str, Any], on_trial: OnTrial | None = None
+    ) -> _core.Result:
+        _core.check_options(**options)
+        self._find_devices()
+        with ExitStack() as stack:
+            stack.enter_context(torch.inference_mode(False) if self._trains else ExitStack())
+            stack.enter_context(compiler_sandbox())
+            random_state = self._random_state()
+            gc.collect()  # The user's garbage may hold tensors, and old optimizers.
+            step, trainers = self._prepare_step()
+            stack.enter_context(older_objects_set_aside())
+            snapshot = Snapshot(
+                self.modules,
+                trainers,
+                random_state,
+                trains=self._trains,
+                host_is_idle=isinstance(self.adapters[0], CachingDevice) and not self.loads_data,
+            )
+            try:
+                harness = TorchHarness(self, goal, step, trainers, snapshot)
+                result = self._search_within_data(goal, harness, options, on_trial)
+            except BaseException as error:
+                _free_frames(error)
+                self._restore_after_failure(snapshot)
+                raise
+            self._restore(snapshot)
+        _warn_of_traces(snapshot, trainers)
+        return result
+
+    def fingerprint(self, options: dict[str, Any]) -> str:
+        self._find_devices()
+        random_state = self._random_state()
+        try:
+            size = _core.smallest_size(**options)
+            return fingerprint(self, self.batches.sample(size))
+        finally:
+            random_state.restore()
+
+    def present_limit(self, options: dict[str, Any]) -> int | None:
+        self._find_devices()
+        return _core.present_limit(_Idle(self), **options)
+
+    @property
+    def _trains(self) -> bool:
+        return self.mode != "infer"
+
+    # Late, since the drop-in functions move the model after its arguments have been checked.
+    def _find_devices(self) -> None:
+        others = [
+            device
+            for device in devices_of(self.model)
+            if device.type not in ("cpu", "meta") and not _is_same(device, self.device)
+        ]
+        self._devices = [self.device, *others]
+        self.adapters = [adapter_for(device) for device in self._devices]
+
+    def _random_state(self) -> RandomState:
+        owners = [*self.modules, *self.batches.owners(), self.step, self.eval_step, self.loss_fn]
+        return RandomState(self._devices, owners)
+
+    def _prepare_step(self) -> tuple[Callable[[Any], object], Trainers]:
+        step = self.step
+        optimizers = _listed(self.optimizer) if self._trains else []
+        if step is None:
+            if self._trains and not optimizers:
+                optimizers = [default_optimizer(self.model)]
+            optimizer = optimizers[0] if optimizers else None
+            step = BuiltInStep(self.model, optimizer, self.loss_fn, loaded=self.loads_data)
+        trainers = Trainers(optimizers, *(list(helpers) for helpers in self._helpers))
+        if self.step is not None and self._trains:
+            trainers.find_others(self.model.parameters())
+        return step, trainers
+
+    def _search_within_data(
+        self, goal: Goal, harness: TorchHarness, options: dict[str, Any], on_trial: OnTrial | None
+    ) -> _core.Result:
+        most = self.batches.size
+        while True:
+            sizes = [size for size in (options.get("dataset_size"), most) if size is not None]
+            bounded = {**options, "dataset_size": min(sizes, default=None)}
+            try:
+                result = _core.search(goal, harness, on_trial, **bounded)
+            except DataRanOutError as short:
+                if most is not None and short.most >= most:
+                    raise
+                most = short.most
+                if not self.batches.workers:
+                    self.batches.size = most
+                harness.end_trial()
+            else:
+                self.batches.check(result)
+                return result
+
+    def _restore(self, snapshot: Snapshot) -> None:
+        try:
+            snapshot.restore()
+        finally:
+            self.batches.end_trial()
+        for device in self.adapters:
+            device.release()
+
+    # A device that has had a sticky error refuses every call. The first error is the one to see.
+    def _restore_after_failure(self, snapshot: Snapshot) -> None:
+        try:
+            self._restore(snapshot)
+        except Exception as error:
+            with suppress(Warning):
+                warnings.warn(
+                    f"batchfit: the device failed, so the model may not be as it was: {error}",
+                    stacklevel=1,
+                )
+
+
+class _Idle(Harness):
+    """The job's device, with no work on it."""
+
+    def __init__(self, job: Job) -> None:
+        self._device = job.adapters[0]
+
+    def read_device(self) -> DeviceMemory | None:
+        return self._device.memory()
+
+
+def check_model(model: object, mode: object, optimizer: object) -> None:
+    if not isinstance(model, torch.nn.Module):
+        raise TypeError(
+            f"`model` must be a torch.nn.Module, not {type(model).__name__}. For a plain function "
+            "of the batch size, use batchfit.find_max or batchfit.probe."
+        )
+    if mode not in ("train", "infer"):
+        raise ValueError(f"`mode` must be 'train' or 'infer', not {mode!r}.")
+    if optimizer is not None and (
+        isinstance(optimizer, type) or not hasattr(optimizer, "param_groups")
+    ):
+        raise TypeError(
+            "`optimizer` must be an optimizer that has been made, such as "
+            f"torch.optim.SGD(model.parameters()), not {optimizer!r}."
+        )
+    if any(map(torch.nn.parameter.is_lazy, (*model.parameters(), *model.buffers()))):
+        raise ValueError(
+            "The model has lazy layers, which a search would initialize. Run it on one batch first."
+        )
+
+
+def _check_functions(step: object, eval_step: object, loss_fn: object, trace: object) -> None:
+    for name, function in (("step", step), ("eval_step", eval_step), ("loss_fn", loss_fn)):
+        if function is not None:
+            require_plain_function(function, name)
+    if isinstance(loss_fn, type):
+        raise TypeError(f"`loss_fn` is a class. Pass an instance: {loss_fn.__name__}().")
+    if step is not None and loss_fn is not None:
+        raise TypeError("Your own `step` computes its loss. Leave out `loss_fn`.")
+    if trace is not True and trace is not False and trace != "auto":
+        raise ValueError(f"`trace` must be True, False or 'auto', not {trace!r}.")
+
+
+def _choose_batches(
+    input_fn: Callable[[int], Any] | None,
+    dataset: Any,
+    settings: Mapping[str, Any] | None,
+    step: object,
+    device: torch.device,
+) -> Batches:
+    if dataset is not None and input_fn is not None:
+        raise TypeError("Pass `input_fn` or `dataset`, not both.")
+    if dataset is not None:
+        return LoadedBatches(dataset, settings, device)
+    if settings:
+        raise TypeError("`dataloader_kwargs` needs a `dataset` to load.")
+    if input_fn is not None:
+        return MadeBatches(input_fn, device)
+    if step is None:
+        raise TypeError(
+            "There are no batches to run. Pass `input_fn`, which makes the model's arguments for "
+            "a batch size, or a `dataset`."
+        )
+    return Batches()
+
+
+def _listed(given: Any) -> list[Any]:
+    return [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
+
+
+def _is_same(device: torch.device, chosen: torch.device) -> bool:
+    return device.type == chosen.type and chosen.index in (None, device.index)
+
+
+def _free_frames(error: BaseException | None) -> None:
+    """A traceback keeps the step's tensors, and restoring the model may need their room."""
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        traceback.clear_frames(error.__traceback__)
+        error = error.__cause__ or error.__context__
+
+
+def _warn_of_traces(snapshot: Snapshot, trainers: Trainers) -> None:
+    notes = []
+    if numbers := sorted({name for m in snapshot.modules for name in m.changed_numbers()}):
+        notes.append(
+            f"the steps changed {', '.join(numbers[:5])}. Plain numbers are not restored; make "
+            "them buffers if training depends on them."
+        )
+    if trainers.strangers:
+        notes.append(
+            f"the step ran an optimizer ({', '.join(sorted(trainers.strangers))}) of parameters "
+            "outside `model`, which were not restored. Pass all the modules as a ModuleList."
+        )
+    if count := snapshot.missed_writes():
+        notes.append(
+            f"{count} frozen tensors were written to after the first step, and were not restored."
+        )
+    for note in notes:
+        warnings.warn(f"batchfit: {note}", stacklevel=4)

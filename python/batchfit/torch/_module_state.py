@@ -1,0 +1,89 @@
+"""What a module holds: its mode, its flags and which tensors are its own."""
+
+import copy
+from typing import Any
+
+import torch
+
+_REGISTRIES = ("_parameters", "_buffers", "_modules")
+
+
+class ModuleState:
+    """Numbers and lists that the module keeps beside its tensors are the user's records, and stay
+    as the steps leave them, unless they describe a tensor that was replaced or go with a mode.
+    """
+
+    def __init__(self, module: torch.nn.Module) -> None:
+        self._module = module
+        self._attributes = dict(vars(module))
+        self._registries = {name: dict(vars(module)[name].items()) for name in _REGISTRIES}
+        self._follows_mode = False
+        has_extra = type(module).get_extra_state is not torch.nn.Module.get_extra_state
+        self._extra = [copy.deepcopy(module.get_extra_state())] if has_extra else []
+
+    def loose_tensors(self) -> list[torch.Tensor]:
+        """Those that are attributes, and neither parameters nor buffers."""
+        return [value for value in self._attributes.values() if isinstance(value, torch.Tensor)]
+
+    def note_mode_change(self) -> None:
+        """Call straight after train() or eval(), which some modules extend."""
+        self._follows_mode = any(name != "training" for name in self._changed())
+
+    def drop_new_tensors(self) -> None:
+        """Forget caches and hidden states, which were made for one batch size."""
+        if self._has_new_tensors():
+            training = self._module.training
+            self._restore_attributes()
+            self._module.training = training
+
+    def restore(self) -> None:
+        if self._follows_mode or self._has_new_tensors():
+            self._restore_attributes()
+        for name in self._changed():
+            if isinstance(self._attributes.get(name), bool):
+                vars(self._module)[name] = self._attributes[name]
+        self._module.training = self._attributes.get("training", self._module.training)
+        for extra in self._extra:
+            self._module.set_extra_state(extra)
+
+    def changed_numbers(self) -> list[str]:
+        return [
+            f"{type(self._module).__name__}.{name}"
+            for name in self._changed()
+            if type(self._attributes.get(name)) in (int, float)
+            and vars(self._module).get(name) != self._attributes[name]
+        ]
+
+    def _changed(self) -> list[str]:
+        return _differing(self._attributes, vars(self._module))
+
+    def _has_new_tensors(self) -> bool:
+        now = vars(self._module)
+        return any(
+            _holds_tensor(now.get(name)) or _holds_tensor(self._attributes.get(name))
+            for name in self._changed()
+        ) or any(
+            _differing(self._registries[name], dict(now[name].items())) for name in _REGISTRIES
+        )
+
+    def _restore_attributes(self) -> None:
+        now = vars(self._module)
+        now.clear()
+        now.update(self._attributes)
+        for name, members in self._registries.items():
+            registry = now[name]
+            for key in _differing(members, dict(registry.items())):
+                if key in members:
+                    registry[key] = members[key]
+                else:
+                    del registry[key]
+
+
+def _differing(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
+    absent = object()
+    return [key for key in before | now if before.get(key, absent) is not now.get(key, absent)]
+
+
+def _holds_tensor(value: object) -> bool:
+    members = value if isinstance(value, list | tuple) else [value]
+    return any(isinstance(member, torch.Tensor) for member in members)

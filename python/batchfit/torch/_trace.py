@@ -1,0 +1,154 @@
+"""Records a step's allocations under fake tensors, which have shapes and no memory."""
+
+import gc
+import logging
+import warnings
+import weakref
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import torch
+from torch._subclasses import fake_tensor
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LRScheduler
+from torch.optim.optimizer import _foreach_supported_types as optimizer_foreach_types
+from torch.utils._foreach_utils import _foreach_supported_types as clipping_foreach_types
+
+from batchfit._core import TraceError
+from batchfit._harness import Allocations
+from batchfit.torch._containers import Containers
+from batchfit.torch._dispatch import Watcher, made_by, uncompiled, written_by
+from batchfit.torch._nested import map_tensors, tensors_in
+from batchfit.torch._vault import is_plain
+
+# Their fake kernels give the workspace, which is most of their memory, a size of zero.
+_RECURRENT_KERNELS = ("mkldnn_rnn_layer", "_cudnn_rnn", "miopen_rnn", "_lstm_mps")
+
+
+class Recorder(Watcher):
+    """Logs each storage as it is made and freed, and keeps real tensors from being touched."""
+
+    def __init__(self, device: torch.device | None) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self._device = device
+        self._sizes: list[int] = []
+        self._events: list[int] = []
+        self._live: dict[int, weakref.ref[Any]] = {}
+        self._stand_ins: dict[int, torch.Tensor] = {}
+        self.hides_workspace = False
+
+    def allocations(self) -> Allocations:
+        return list(self._sizes), list(self._events)
+
+    def stand_in(self, real: torch.Tensor) -> torch.Tensor:
+        """The one fake that replaces `real` wherever it is held."""
+        if id(real) not in self._stand_ins:
+            fake = self.imitate(real)
+            if isinstance(real, torch.nn.Parameter):
+                fake = torch.nn.Parameter(fake, real.requires_grad)
+                vars(fake).update(vars(real) | vars(fake))
+            self._stand_ins[id(real)] = fake
+        return self._stand_ins[id(real)]
+
+    def imitate(self, real: torch.Tensor) -> torch.Tensor:
+        if not real.is_meta and not is_plain(real):
+            raise TraceError("it holds sparse, quantized or sharded tensors")
+        device = self._device or real.device
+        # Optimizers read their step counters, so a single number keeps its value.
+        if real.dim() == 0 and real.is_cpu and not real.requires_grad:
+            with torch.utils._python_dispatch._disable_current_modes():
+                value = real.item()
+            return torch.tensor(value, dtype=real.dtype)
+        fake = torch.empty_strided(real.shape, real.stride(), dtype=real.dtype, device=device)
+        return fake.requires_grad_(real.requires_grad)
+
+    def imitate_batch(self, batch: object) -> Any:
+        return map_tensors(self.imitate, batch)
+
+    def __torch_dispatch__(
+        self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        if func is not torch.ops.prim.device.default:
+            _refuse_real_tensors(func, args, kwargs)
+        result = func(*args, **kwargs)
+        for tensor in made_by(func, result):
+            self._log(tensor)
+        if func.__name__.startswith(_RECURRENT_KERNELS):
+            self.hides_workspace = True
+        return result
+
+    def _log(self, tensor: torch.Tensor) -> None:
+        if tensor.layout != torch.strided:
+            raise TraceError("it makes sparse tensors")
+        storage = tensor.untyped_storage()
+        key = storage._cdata
+        if key in self._live:
+            return
+        self._sizes.append(storage.nbytes())
+        number = len(self._sizes)
+        self._events.append(number)
+
+        def freed(_: object) -> None:
+            self._events.append(-number)
+            del self._live[key]
+
+        self._live[key] = weakref.ref(storage, freed)
+
+
+@contextmanager
+def tracing(owners: list[object], device: torch.device | None = None) -> Iterator[Recorder]:
+    """Swap fakes, on `device` if given, for all the tensors of `owners`, and swap them back.
+
+    Raises TraceError if the block fails.
+    """
+    with ExitStack() as undo:
+        _quieten(undo)
+        containers = Containers(owners, (torch.nn.Module, Optimizer, LRScheduler))
+        undo.callback(containers.restore)
+        undo.callback(torch.clear_autocast_cache)
+        recorder = Recorder(device)
+        mode = fake_tensor.FakeTensorMode(allow_non_fake_inputs=True)
+        try:
+            torch.clear_autocast_cache()
+            with uncompiled(), mode, recorder:
+                containers.substitute(recorder.stand_in)
+                yield recorder
+        except TraceError:
+            raise
+        except Exception as error:
+            raise TraceError(_explain(error)) from error
+
+
+def _quieten(undo: ExitStack) -> None:
+    undo.enter_context(warnings.catch_warnings())
+    warnings.simplefilter("ignore")
+    logger = logging.getLogger(fake_tensor.__name__)
+    undo.callback(setattr, logger, "disabled", logger.disabled)
+    logger.disabled = True
+    # The collector would free cycles at other moments in each record.
+    if gc.isenabled():
+        undo.callback(gc.enable)
+        gc.disable()
+    # On a GPU, real tensors take the multi-tensor kernels, which need more memory.
+    for supported in (optimizer_foreach_types, clipping_foreach_types):
+        supported.append(fake_tensor.FakeTensor)
+        undo.callback(supported.remove, fake_tensor.FakeTensor)
+
+
+def _refuse_real_tensors(func: Any, args: Any, kwargs: dict[str, Any]) -> None:
+    # Such a write can really happen, and backward would leave a fake gradient behind.
+    learning = (tensor for tensor in tensors_in((args, kwargs)) if tensor.requires_grad)
+    for tensor in (*written_by(func, args, kwargs), *learning):
+        if not isinstance(tensor, fake_tensor.FakeTensor):
+            raise TraceError("it changes tensors that are not the model's or the optimizer's")
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, fake_tensor.DataDependentOutputException):
+        return "it reads the value of a tensor, as .item() and GradScaler do"
+    if isinstance(error, fake_tensor.DynamicOutputShapeException):
+        return "the shape of a tensor depends on the values of another"
+    first_line = str(error).strip().partition("\n")[0][:200]
+    return f"under fake tensors it raised {type(error).__name__}: {first_line}"

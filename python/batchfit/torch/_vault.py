@@ -1,0 +1,104 @@
+"""Keeps the contents of tensors, bit for bit, where they count against no memory limit."""
+
+import io
+import tempfile
+from collections.abc import Iterator
+from typing import IO, NamedTuple
+
+import torch
+
+from batchfit import _core
+
+_CHUNK_BYTES = 2 * 2**20
+
+
+class Receipt(NamedTuple):
+    offset: int
+    # Sparse, quantized and sharded tensors have no plain bytes, and are kept as copies.
+    copy: torch.Tensor | None = None
+
+
+class Vault:
+    def __init__(self, expected_bytes: int, *, host_is_idle: bool = False) -> None:
+        """`host_is_idle`: the work is on a device with memory of its own, and loads no data."""
+        self._stream = _open(expected_bytes, host_is_idle)
+
+    def save(self, tensor: torch.Tensor) -> Receipt:
+        if not is_plain(tensor):
+            return Receipt(0, tensor.detach().to("cpu", copy=True))
+        offset = self._stream.seek(0, io.SEEK_END)
+        try:
+            for part, staged, raw in _chunks(tensor):
+                staged.copy_(part)
+                self._stream.write(raw)
+            self._stream.flush()
+        except OSError as error:
+            raise OSError(
+                error.errno,
+                f"The model's state could not be saved ({error.strerror}). Set TMPDIR to a folder "
+                "with more room.",
+            ) from error
+        return Receipt(offset)
+
+    def restore(self, receipt: Receipt, tensor: torch.Tensor) -> None:
+        if receipt.copy is not None:
+            with torch.no_grad():
+                tensor.copy_(receipt.copy)
+            return
+        self._stream.seek(receipt.offset)
+        for part, staged, raw in _chunks(tensor):
+            self._stream.readinto(raw)  # type: ignore[attr-defined]
+            # Weights that are mapped from a file may be read-only, or would become resident.
+            if not part.is_cpu or not torch.equal(part, staged):
+                part.copy_(staged)
+
+    def close(self) -> None:
+        self._stream.close()
+
+
+def is_plain(tensor: torch.Tensor) -> bool:
+    """Whether the tensor is simply bytes in one storage."""
+    return (
+        tensor.layout == torch.strided
+        and not (tensor.is_quantized or tensor.is_nested or tensor.is_meta)
+        and type(tensor).__torch_dispatch__ is torch.Tensor.__torch_dispatch__
+    )
+
+
+def size_of(tensor: torch.Tensor) -> int:
+    """The bytes from its first element to its last."""
+    if not is_plain(tensor):
+        return tensor.numel() * tensor.element_size()
+    if tensor.numel() == 0:
+        return 0
+    last = sum((size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True))
+    return (last + 1) * tensor.element_size()
+
+
+def _chunks(tensor: torch.Tensor) -> Iterator[tuple[torch.Tensor, torch.Tensor, memoryview]]:
+    """Each piece of the tensor's bytes, with a buffer for it as a tensor and as plain memory."""
+    size = size_of(tensor)
+    if size == 0:
+        return
+    start = int(tensor.storage_offset()) * tensor.element_size()
+    whole = torch.empty(0, dtype=torch.uint8, device=tensor.device)
+    whole.set_(tensor.untyped_storage(), start, (size,), (1,))
+    buffer = bytearray(min(size, _CHUNK_BYTES))
+    staging = torch.frombuffer(buffer, dtype=torch.uint8)
+    for part in whole.split(_CHUNK_BYTES):  # type: ignore[no-untyped-call]
+        yield part, staging[: len(part)], memoryview(buffer)[: len(part)]
+
+
+def _open(size: int, host_is_idle: bool) -> IO[bytes]:
+    spare = (_core.host_budget_bytes() or 0) if host_is_idle else 0
+    if size <= spare // 8 and host_is_idle:
+        return io.BytesIO()
+    folder = _core.scratch_folder(size)
+    if folder is not None:
+        return tempfile.TemporaryFile(prefix="batchfit-", dir=folder)
+    if size <= max(spare // 2, _CHUNK_BYTES):
+        return io.BytesIO()
+    raise OSError(
+        f"batchfit keeps the model's state in a file while it searches, and found no folder with "
+        f"{_core.format_bytes(size)} free. Set TMPDIR to one that has."
+    )

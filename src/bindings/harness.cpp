@@ -1,0 +1,102 @@
+// What the framework adapters in python/batchfit use. None of it is public.
+#include <map>
+#include <stdexcept>
+#include <utility>
+
+#include <fmt/format.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "bindings/bindings.hpp"
+#include "core/quantities.hpp"
+#include "platform/files.hpp"
+#include "platform/host.hpp"
+#include "run/recall.hpp"
+#include "run/search_run.hpp"
+#include "store/cache.hpp"
+
+namespace batchfit::bindings {
+namespace {
+
+DeviceMemory device_memory_from(nb::handle memory) {
+  const auto bytes = [&](const char* name) {
+    return nb::cast<std::optional<Bytes>>(memory.attr(name));
+  };
+  return {.pool_bytes = bytes("pool_bytes").value_or(0),
+          .pool_peak_bytes = bytes("pool_peak_bytes"),
+          .free_bytes = bytes("free_bytes").value_or(0),
+          .total_bytes = bytes("total_bytes").value_or(0),
+          .pool_cap_bytes = bytes("pool_cap_bytes"),
+          .granule_bytes = bytes("granule_bytes").value_or(0)};
+}
+
+void add_notes(nb::handle harness, Result& result) {
+  const nb::object seen = nb::cast(result, nb::rv_policy::copy);
+  result.workload.merge(nb::cast<std::map<std::string, std::string>>(harness.attr("facts")()));
+  for (const nb::handle warning : harness.attr("warnings")(seen)) {
+    result.warnings.push_back(nb::cast<std::string>(warning));
+  }
+}
+
+// `harness` is a batchfit._harness.Harness, and outlives what is returned.
+Callable callable_from_harness(nb::handle harness) {
+  Callable callable = callable_from(nb::cast<nb::callable>(harness.attr("step")));
+  if (nb::cast<bool>(harness.attr("warms_every_trial"))) callable.warm_up = WarmUp::every_trial;
+  callable.release = [=] { harness.attr("release")(); };
+  callable.read_device = [=] {
+    const nb::object memory = harness.attr("read_device")();
+    return memory.is_none() ? std::nullopt : std::optional(device_memory_from(memory));
+  };
+  callable.evaluate = [=](BatchSize size) { harness.attr("evaluate")(size); };
+  callable.was_warming = [=] { return nb::cast<bool>(harness.attr("was_warming")()); };
+  callable.end_trial = [=] { harness.attr("end_trial")(); };
+  callable.annotate = [=](Result& result) { add_notes(harness, result); };
+  callable.batches_per_step = nb::cast<int>(harness.attr("batches_per_step"));
+  if (nb::cast<bool>(harness.attr("traces"))) {
+    callable.tracer = {[=](BatchSize size) { return record_with(harness.attr("trace"), size); },
+                       [=] { return nb::cast<double>(harness.attr("trace_seconds")()); }};
+  }
+  return callable;
+}
+
+Result search(const std::string& goal, nb::handle harness, nb::handle on_trial,
+              const nb::kwargs& options) {
+  TrialObserver observer;
+  if (!on_trial.is_none()) {
+    observer.on_end = [=](const Trial& trial) { on_trial(nb::cast(trial, nb::rv_policy::copy)); };
+  }
+  return search_callable(goal == "tune" ? Goal::tune : Goal::max, callable_from_harness(harness),
+                         options_from(options), observer);
+}
+
+std::size_t clear_cache() {
+  std::error_code ignored;
+  return Cache().clear(ignored);
+}
+
+}  // namespace
+
+void bind_harness(nb::module_& module) {
+  module.def("search", search, nb::arg("goal"), nb::arg("harness"), nb::arg("on_trial").none(),
+             nb::arg("options"));
+  module.def("check_options", [](const nb::kwargs& options) { options_from(options).validate(); });
+  module.def("smallest_size",
+             [](const nb::kwargs& options) { return SizeGrid(options_from(options)).first(); });
+  module.def("present_limit", [](nb::handle harness, const nb::kwargs& options) {
+    return CallableWorkload(callable_from_harness(harness), options_from(options)).present_limit();
+  });
+  module.def("still_applies", still_applies, nb::arg("result"), nb::arg("limit_then").none(),
+             nb::arg("limit_now").none());
+  module.def("clear_cache", clear_cache);
+  module.def("host_budget_bytes", [] { return read_host_memory().budget_bytes(); });
+  module.def("scratch_folder", [](Bytes bytes) -> nb::object {
+    const auto folder = scratch_folder(bytes);
+    return folder ? nb::steal(PyUnicode_DecodeFSDefault(folder->string().c_str())) : nb::none();
+  });
+  module.def("format_bytes", format_bytes);
+}
+
+}  // namespace batchfit::bindings

@@ -1,0 +1,49 @@
+#include <utility>
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include "analysis/estimate.hpp"
+#include "bindings/bindings.hpp"
+
+namespace batchfit::bindings {
+namespace {
+
+auto estimate(nb::handle record, nb::handle memory, const nb::kwargs& keywords) {
+  const Options options = options_from(keywords);
+  options.validate();
+  const Bytes device_bytes = bytes_from("memory", memory);
+  // Fake tensors cost nothing, so the traced sizes need not be within `low` and `high`.
+  const auto [smaller, larger] = sizes_to_trace(
+      SizeGrid({.high = 4 * options.multiple_of, .multiple_of = options.multiple_of}));
+  const AllocationLog first = record_with(record, smaller);
+  const Estimate found =
+      estimate_batch_size({first, record_with(record, larger)}, device_bytes, options);
+  return std::tuple(found.batch_size, to_string(found.limited_by), found.peak_bytes,
+                    found.limit_bytes);
+}
+
+}  // namespace
+
+AllocationLog record_with(nb::handle record, BatchSize size) {
+  try {
+    auto [bytes, events] =
+        nb::cast<std::pair<std::vector<Bytes>, std::vector<std::int64_t>>>(record(size));
+    return {size, std::move(bytes), std::move(events)};
+  } catch (const nb::python_error& error) {
+    const nb::object untraceable = nb::module_::import_("batchfit._core").attr("TraceError");
+    if (error.matches(untraceable)) throw TraceError(nb::str(error.value()).c_str());
+    throw;
+  }
+}
+
+void bind_traces(nb::module_& module) {
+  const nb::exception<TraceError> trace_error(module, "TraceError", PyExc_RuntimeError);
+  module.def("estimate", estimate, nb::arg("record"), nb::arg("memory").none(), nb::arg("options"));
+}
+
+}  // namespace batchfit::bindings

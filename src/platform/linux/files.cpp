@@ -1,0 +1,70 @@
+#include "platform/files.hpp"
+
+#include <atomic>
+#include <cerrno>
+#include <system_error>
+#include <vector>
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <linux/magic.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include "platform/linux/descriptor.hpp"
+#include "platform/system.hpp"
+
+namespace batchfit {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool write_all(const Descriptor& file, std::string_view text) {
+  while (!text.empty()) {
+    const auto written = write(file.get(), text.data(), text.size());
+    if (written < 0 && errno != EINTR) return false;
+    if (written > 0) text.remove_prefix(static_cast<std::size_t>(written));
+  }
+  return fsync(file.get()) == 0 || errno == EINVAL;
+}
+
+}  // namespace
+
+void write_atomically(const fs::path& file, std::string_view text) {
+  // Containers that share a folder can have the same process id, so the clock is in the name too.
+  static std::atomic<unsigned> drafts = 0;
+  const std::string draft = fmt::format("{}{}{}-{}-{:.0f}", file.string(), draft_mark, getpid(),
+                                        drafts++, now_seconds() * 1e6);
+  constexpr mode_t by_umask = 0666;
+  const Descriptor output(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, by_umask));
+  if (output.is_open() && write_all(output, text) && rename(draft.c_str(), file.c_str()) == 0) {
+    return;
+  }
+  const int cause = errno;
+  if (output.is_open()) unlink(draft.c_str());
+  throw std::system_error(cause, std::generic_category(), file.string());
+}
+
+fs::path user_cache_folder() {
+  const fs::path chosen = environment_variable("XDG_CACHE_HOME").value_or("");
+  if (chosen.is_absolute()) return chosen;
+  return fs::path(environment_variable("HOME").value_or(".")) / ".cache";
+}
+
+std::optional<fs::path> scratch_folder(Bytes bytes) {
+  std::optional<fs::path> in_memory;
+  for (const fs::path& folder : std::vector<fs::path>{
+           environment_variable("TMPDIR").value_or("/tmp"), "/var/tmp", user_cache_folder(), "."}) {
+    struct statfs system{};
+    if (access(folder.c_str(), W_OK) != 0 || statfs(folder.c_str(), &system) != 0 ||
+        static_cast<double>(system.f_bavail) * static_cast<double>(system.f_bsize) <
+            static_cast<double>(bytes)) {
+      continue;
+    }
+    if (system.f_type != TMPFS_MAGIC && system.f_type != RAMFS_MAGIC) return folder;
+    if (!in_memory) in_memory = folder;
+  }
+  return in_memory;
+}
+
+}  // namespace batchfit

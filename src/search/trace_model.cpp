@@ -1,0 +1,160 @@
+#include "search/trace_model.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include <fmt/format.h>
+
+namespace batchfit {
+namespace {
+
+// No size is aimed at with more trust than this until a trial has checked the trace.
+constexpr double worst_stretch = 4;
+// Allocators have added up to a tenth to live bytes, and glibc's default one up to 80% and a
+// reserve. Outside these bounds the trace has missed something, or the real step has fused it.
+constexpr double usual_stretch = 1.1;
+constexpr double least_credible_stretch = 0.4;
+constexpr double most_credible_stretch = 2.6;
+// Just missing the limit costs a second trial of full size, and stopping short costs little.
+constexpr double aim_margin = 0.03;
+
+// The largest x up to `high` at which `holds`, which is true up to some x and false beyond.
+double last_where(double low, double high, const auto& holds) {
+  if (holds(high)) return high;
+  constexpr double precision = 1e-4;
+  while (high > low * (1 + precision)) {
+    const double middle = std::sqrt(low * high);
+    (holds(middle) ? low : high) = middle;
+  }
+  return low;
+}
+
+}  // namespace
+
+std::optional<TraceModel> TraceModel::fit(const TrialLog& log, const Forecast& forecast) {
+  if (!forecast) return std::nullopt;
+  TraceModel model(log, forecast);
+  const Record* first = nullptr;
+  for (const Record& record : log.records()) {
+    if (!record.passed() || !record.memory()) continue;
+    if (first == nullptr) first = &record;
+    model.channel_ = record.report.device ? &TrialReport::device : &TrialReport::host;
+    model.latest_ = record.memory().value_or(MemoryReading{});
+  }
+  const std::vector<BatchSize> sizes = log.passing_sizes();
+  if (first == nullptr || sizes.empty() || !model.latest_.limit_bytes) return std::nullopt;
+  const auto top = model.point_at(sizes.back());
+  if (!top) return std::nullopt;
+
+  model.limit_ = static_cast<double>(*model.latest_.limit_bytes);
+  model.noise_ = std::max(resident_noise, static_cast<double>(model.latest_.granule_bytes));
+  model.top_ = *top;
+  model.top_bytes_ = static_cast<double>(model.latest_.baseline_bytes) + top->added;
+  // The first trial also made the optimizer's state and loaded libraries, which now are baseline.
+  if (sizes.back() == first->size)
+    model.top_bytes_ = static_cast<double>(model.latest_.needed_bytes());
+  for (const BatchSize size : sizes) {
+    if (size != first->size && !model.anchor_) model.anchor_ = model.point_at(size);
+  }
+  const Record* failed = log.limit_above(sizes.back());
+  if (failed != nullptr && failed->outcome() == Outcome::memory_limit) {
+    const auto& reading = failed->report.*model.channel_;
+    if (reading && reading->over_limit()) model.over_ = model.point_at(failed->size);
+  }
+  return model;
+}
+
+std::optional<TraceModel::Point> TraceModel::point_at(BatchSize size) const {
+  std::optional<Point> point;
+  for (const Record* record : log_->at(size)) {
+    if (const auto& reading = record->report.*channel_) {
+      point = {static_cast<double>(size),
+               static_cast<double>(reading->needed_bytes() - reading->baseline_bytes)};
+    }
+  }
+  return point;
+}
+
+double TraceModel::traced_growth(double from, double to, double stretch) const {
+  return (*forecast_)(stretch * to) - (*forecast_)(stretch * from);
+}
+
+double TraceModel::stretch_at(const Point& point, double error) const {
+  constexpr double range = 16;
+  if (!anchor_ || anchor_->size >= point.size) return error < 0 ? 0 : range;
+  const double growth = point.added - anchor_->added + error;
+  if (growth <= 0) return 0;
+  return last_where(1 / range, range, [&](double stretch) {
+    return traced_growth(anchor_->size, point.size, stretch) <= growth;
+  });
+}
+
+double TraceModel::likely_stretch() const {
+  const double most = stretch_at(top_, noise_);
+  // Along a flat stretch of the curve, the readings give only an upper bound.
+  const bool measured = stretch_at(top_, -noise_) > most / 2;
+  const double creep = static_cast<double>(latest_.reserve_bytes) / top_bytes_;
+  constexpr double stretch_per_creep = 6;
+  double stretch = measured ? most : std::min(most, usual_stretch + stretch_per_creep * creep);
+  if (over_) stretch = std::max(stretch, stretch_at(*over_, noise_));
+  return std::max(stretch, least_credible_stretch);
+}
+
+double TraceModel::reach(double bytes, double stretch, double margin) const {
+  constexpr double beyond_any_size = 0x1p42;
+  const double room = (bytes - top_bytes_) * (1 - margin);
+  return last_where(top_.size, beyond_any_size,
+                    [&](double size) { return traced_growth(top_.size, size, stretch) <= room; });
+}
+
+double TraceModel::expected_limit() const { return reach(limit_, likely_stretch()); }
+
+double TraceModel::next_size() const {
+  if (!anchor_) return std::min(2 * top_.size, reach(limit_, worst_stretch));
+  const double aim = reach(limit_, likely_stretch(), aim_margin);
+  const double most = std::clamp(stretch_at(top_, noise_), least_credible_stretch, worst_stretch);
+  // One trial at about a quarter of the aim is safe under the worst stretch, and measures it. A
+  // smaller one will do if it rose far above the noise.
+  const bool precise = stretch_at(top_, -noise_) > (1 - 2 * aim_margin) * most;
+  const bool calibrated = over_ || (precise ? 12 : 7) * top_.size >= aim;
+  const double size = calibrated ? aim : std::min(aim / worst_stretch, reach(limit_, most));
+  if (!latest_.capacity_bytes) return size;
+  const double clear = reach(static_cast<double>(*latest_.capacity_bytes) / sawtooth, most);
+  return std::min(size, std::max(clear, top_.size * short_step));
+}
+
+bool TraceModel::is_worth_trying(BatchSize size) const {
+  if (!anchor_ || anchor_->size == top_.size) return reach(limit_, 1) >= static_cast<double>(size);
+  // Another trial at the top doubles the cost of the search, unless trials are too short to matter.
+  constexpr double short_trial_seconds = 0.25;
+  const Record* trial = log_->latest(static_cast<BatchSize>(top_.size));
+  const double least_gain = trial->duration > short_trial_seconds ? 0.1 : 0.02;
+  return expected_limit() >= std::max(static_cast<double>(size), top_.size * (1 + least_gain));
+}
+
+std::optional<std::string> TraceModel::contradiction() const {
+  const Record& last = log_->records().back();
+  if (last.outcome() == Outcome::out_of_memory) {
+    return fmt::format("batch size {} ran out of memory, which the trace did not predict",
+                       last.size);
+  }
+  const auto misses = std::ranges::count(log_->records(), Outcome::memory_limit, &Record::outcome);
+  if (misses > 2) return "sizes that the trace chose went over the limit";
+  if (!anchor_) return std::nullopt;
+
+  // Small sizes differ by what libraries cache for each, so only a clear difference counts.
+  const Point& point = over_ ? *over_ : top_;
+  const double slack = std::max(2 * noise_, 0.03 * top_bytes_);
+  if (stretch_at(point, -slack) <= most_credible_stretch &&
+      stretch_at(point, slack) >= least_credible_stretch) {
+    return std::nullopt;
+  }
+  const double real = point.added - anchor_->added;
+  const double traced = traced_growth(anchor_->size, point.size, 1);
+  if (std::abs(real - traced) <= slack) return std::nullopt;
+  return fmt::format("from batch size {:.0f} to {:.0f} the peak grew by {}, and the trace by {}",
+                     anchor_->size, point.size, format_bytes(std::llround(std::max(real, 0.0))),
+                     format_bytes(std::llround(traced)));
+}
+
+}  // namespace batchfit

@@ -1,0 +1,195 @@
+#include "store/cache.hpp"
+
+#include <algorithm>
+#include <fstream>
+#include <functional>
+#include <system_error>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "batchfit/version.hpp"
+#include "core/quantities.hpp"
+#include "platform/files.hpp"
+#include "platform/host.hpp"
+#include "platform/system.hpp"
+#include "store/json.hpp"
+#include "store/result_json.hpp"
+
+namespace batchfit {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view prefix = "batchfit-";
+constexpr std::string_view suffix = ".json";
+constexpr std::size_t hash_digits = 16;
+// Entries take a few KiB.
+constexpr std::uintmax_t largest_entry = 16 * mebibyte;
+
+// FNV-1a, which is the same on every system. The entry holds the whole key, so a clash is a miss.
+std::string file_name(const std::string& key, const std::string& setting) {
+  std::uint64_t hash = 0xcbf29ce484222325;
+  for (const char letter : key + '\n' + setting) {
+    hash = (hash ^ static_cast<unsigned char>(letter)) * 0x100000001b3U;
+  }
+  return fmt::format("{}{:016x}{}", prefix, hash, suffix);
+}
+
+// What follows an entry's name in `name`, if it begins with one.
+std::optional<std::string_view> after_entry_name(std::string_view name) {
+  if (!name.starts_with(prefix) ||
+      name.find_first_not_of("0123456789abcdef", prefix.size()) != prefix.size() + hash_digits) {
+    return std::nullopt;
+  }
+  name.remove_prefix(prefix.size() + hash_digits);
+  return name.starts_with(suffix) ? std::optional(name.substr(suffix.size())) : std::nullopt;
+}
+
+std::vector<fs::path> files_in(const fs::path& folder) {
+  std::vector<fs::path> files;
+  std::error_code error;
+  for (fs::directory_iterator at(folder, error), end; !error && at != end; at.increment(error)) {
+    if (std::error_code ignored; at->is_regular_file(ignored)) files.push_back(at->path());
+  }
+  return files;
+}
+
+Json entry_json(const CacheEntry& entry) {
+  return {{"schema_version", CacheEntry::schema_version},
+          {"batchfit_version", version},
+          {"key", entry.key},
+          {"setting", entry.setting},
+          {"created", entry.created},
+          {"limit_bytes", or_null(entry.limit_bytes)},
+          {"result", result_json(entry.result)}};
+}
+
+std::optional<CacheEntry> read_entry(const fs::path& file) {
+  std::error_code error;
+  if (fs::file_size(file, error) > largest_entry || error) return std::nullopt;
+  try {
+    const Json json = Json::parse(std::ifstream(file, std::ios::binary));
+    if (json.at("schema_version") != CacheEntry::schema_version) return std::nullopt;
+    CacheEntry entry{.key = json.at("key"),
+                     .setting = json.at("setting"),
+                     .created = json.at("created"),
+                     .limit_bytes = optional_at<Bytes>(json, "limit_bytes"),
+                     .result = result_from(json.at("result"))};
+    const Result& result = entry.result;
+    if (result.batch_size > 0 && result.batch_size <= result.max_batch_size) return entry;
+  } catch (const std::exception&) {
+    // Ignored: a damaged entry is a miss, and the next search replaces it.
+  }
+  return std::nullopt;
+}
+
+// As it reads back from JSON, where bytes that are not UTF-8 are replaced.
+std::string as_stored(const std::string& text) { return Json::parse(to_text(text)); }
+
+}  // namespace
+
+std::string describe_setting(Goal goal, const Options& options) {
+  std::string text = goal == Goal::max ? "max" : "tune";
+  // Defaults are left out, so that an option added later does not orphan today's entries.
+  const auto add = [&](std::string_view name, const auto& value, const auto& by_default) {
+    if (value == by_default) return;
+    if constexpr (requires { value.has_value(); }) {
+      if (value) text += fmt::format(" {}={}", name, *value);
+    } else {
+      text += fmt::format(" {}={}", name, value);
+    }
+  };
+  const Options defaults;
+  const auto option = [&](std::string_view name, auto field) {
+    add(name, options.*field, defaults.*field);
+  };
+  const auto knob = [&](std::string_view name, auto field) {
+    add(name, options.schedule.*field, defaults.schedule.*field);
+  };
+  option("low", &Options::low);
+  option("high", &Options::high);
+  option("multiple_of", &Options::multiple_of);
+  option("preferred_multiple", &Options::preferred_multiple);
+  option("batch_sizes", &Options::batch_sizes);
+  option("dataset_size", &Options::dataset_size);
+  add("memory_limit", options.memory_limit.to_string(), defaults.memory_limit.to_string());
+  option("host_reserve", &Options::host_reserve);
+  option("headroom", &Options::headroom);
+  option("always_take_headroom", &Options::always_take_headroom);
+  option("tolerance", &Options::tolerance);
+  option("max_latency", &Options::max_latency);
+  option("latency_percentile", &Options::latency_percentile);
+  option("timeout", &Options::timeout);
+  option("time_budget", &Options::time_budget);
+  option("oom_pattern", &Options::oom_pattern);
+  knob("warmup_steps", &Schedule::warmup_steps);
+  knob("probe_steps", &Schedule::probe_steps);
+  knob("timing_steps", &Schedule::timing_steps);
+  knob("final_steps", &Schedule::final_steps);
+  knob("verify_steps", &Schedule::verify_steps);
+  knob("patience", &Schedule::patience);
+  knob("timed_sizes", &Schedule::timed_sizes);
+  knob("neighbours", &Schedule::neighbours);
+  knob("finalists", &Schedule::finalists);
+  knob("rounds", &Schedule::rounds);
+
+  const HostCpus cpus = read_host_cpus();
+  // Machines of one kind differ by a few MiB.
+  const Bytes memory = read_host_memory().total_bytes().value_or(0);
+  return fmt::format("{}; {} x {}, {} GiB", text, cpus.usable(), cpus.model.value_or("CPU"),
+                     (memory + gibibyte / 2) / gibibyte);
+}
+
+Cache::Cache() {
+  const auto chosen = environment_variable("BATCHFIT_CACHE_DIR");
+  folder_ = chosen ? fs::path(*chosen) : user_cache_folder() / "batchfit";
+}
+
+std::optional<CacheEntry> Cache::find(const std::string& key, const std::string& setting) const {
+  auto entry = read_entry(folder_ / file_name(key, setting));
+  const bool same = entry && entry->key == as_stored(key) && entry->setting == as_stored(setting);
+  return same ? entry : std::nullopt;
+}
+
+void Cache::store(const CacheEntry& entry) const {
+  fs::create_directories(folder_);
+  write_atomically(folder_ / file_name(entry.key, entry.setting),
+                   to_text(entry_json(entry)) + "\n");
+}
+
+std::vector<Cache::Item> Cache::list() const {
+  std::vector<Item> items;
+  for (const fs::path& file : files_in(folder_)) {
+    if (after_entry_name(file.filename().string()) == "") items.push_back({file, read_entry(file)});
+  }
+  std::ranges::sort(items, std::greater(), [](const Item& item) {
+    return std::pair(item.entry ? item.entry->created : 0, item.file);
+  });
+  return items;
+}
+
+std::size_t Cache::clear(std::error_code& error) const {
+  std::size_t removed = 0;
+  for (const fs::path& file : files_in(folder_)) {
+    const std::string name = file.filename().string();
+    const auto rest = after_entry_name(name);
+    // A writer that was killed leaves its draft.
+    if (!rest || !(rest->empty() || rest->starts_with(draft_mark))) continue;
+    std::error_code failure;
+    if (fs::remove(file, failure) && rest->empty()) ++removed;
+    if (failure) error = failure;
+  }
+  return removed;
+}
+
+std::string cache_to_json(const Cache& cache, const std::vector<Cache::Item>& items) {
+  Json entries = Json::array();
+  for (const auto& [file, entry] : items) {
+    entries.push_back({{"file", file.string()}, {"entry", entry ? entry_json(*entry) : Json()}});
+  }
+  return to_text(
+      {{"schema_version", 1}, {"folder", cache.folder().string()}, {"entries", entries}});
+}
+
+}  // namespace batchfit

@@ -1,0 +1,38 @@
+#include "workload/callable.hpp"
+
+#include <new>
+#include <stdexcept>
+#include <utility>
+
+namespace batchfit {
+namespace {
+
+// Type names from the compiler are mangled, so the standard ones that matter are spelled out.
+const char* type_of(const std::exception& error) {
+  if (dynamic_cast<const std::bad_array_new_length*>(&error) != nullptr) {
+    return "std::bad_array_new_length";
+  }
+  if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr) return "std::bad_alloc";
+  if (dynamic_cast<const std::length_error*>(&error) != nullptr) return "std::length_error";
+  return "std::exception";
+}
+
+}  // namespace
+
+std::vector<ExceptionInfo> describe_cpp_exception(const std::exception_ptr& error) {
+  std::vector<ExceptionInfo> chain;
+  for (std::exception_ptr link = error; link;) {
+    try {
+      std::rethrow_exception(std::exchange(link, nullptr));
+    } catch (const std::exception& exception) {
+      chain.push_back({{type_of(exception)}, exception.what()});
+      const auto* nested = dynamic_cast<const std::nested_exception*>(&exception);
+      if (nested != nullptr) link = nested->nested_ptr();
+    } catch (...) {
+      break;
+    }
+  }
+  return chain;
+}
+
+}  // namespace batchfit

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <exception>
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "core/failure.hpp"
+#include "workload/device_budget.hpp"
+#include "workload/workload.hpp"
+
+namespace batchfit {
+
+/// A C++ exception and those nested in it.
+std::vector<ExceptionInfo> describe_cpp_exception(const std::exception_ptr& error);
+
+/// A step function, and what its language and its framework need around it.
+struct Callable {
+  std::function<Measurement(BatchSize)> step;
+  /// An empty chain means that the exception is no failure of the size, whatever it says.
+  std::function<std::vector<ExceptionInfo>(const std::exception_ptr&)> describe =
+      describe_cpp_exception;
+  /// Frees what a failed step left behind, without destroying its exception.
+  std::function<void(const std::exception_ptr&)> clean_up = {};
+
+  // A plain function has none of the rest.
+  WarmUp warm_up = WarmUp::once_per_size;
+  /// Each call of `step` runs this many batches, and their mean time is the step's.
+  int batches_per_step = 1;
+  /// Hands cached memory back to the device, and starts a new peak.
+  std::function<void()> release = {};
+  std::function<std::optional<DeviceMemory>()> read_device = {};
+  /// Untimed work between the first two steps of each trial that judges memory.
+  std::function<void(BatchSize)> evaluate = {};
+  /// Whether the last step was not yet a typical one, as when it compiled.
+  std::function<bool()> was_warming = {};
+  /// Not called after an error that ends the search, since the device may be unusable.
+  std::function<void()> end_trial = {};
+  std::optional<Tracer> tracer = {};
+  std::function<void(Result&)> annotate = {};
+};
+
+}  // namespace batchfit
