@@ -114,10 +114,12 @@ double TraceModel::next_size() const {
   const double aim = reach(limit_, likely_stretch(), aim_margin);
   const double most = std::clamp(stretch_at(top_, noise_), least_credible_stretch, worst_stretch);
   // One trial at about a quarter of the aim is safe under the worst stretch, and measures it. A
-  // smaller one will do if it rose far above the noise.
-  const bool precise = stretch_at(top_, -noise_) > (1 - 2 * aim_margin) * most;
-  const bool calibrated = over_ || (precise ? 12 : 7) * top_.size >= aim;
-  const double size = calibrated ? aim : std::min(aim / worst_stretch, reach(limit_, most));
+  // smaller one will do if it rose far above the noise, and one on the flat part will not.
+  const double certainty = stretch_at(top_, -noise_) / most;
+  const double near = certainty > 1 - 2 * aim_margin ? 12 : 3 + 4 * certainty;
+  const double calibrating = std::max(aim / worst_stretch, 1.5 * top_.size);
+  const double size =
+      over_ || near * top_.size >= aim ? aim : std::min(calibrating, reach(limit_, most));
   if (!latest_.capacity_bytes) return size;
   const double clear = reach(static_cast<double>(*latest_.capacity_bytes) / sawtooth, most);
   return std::min(size, std::max(clear, top_.size * short_step));

@@ -110,6 +110,8 @@ def tracing(owners: list[object], device: torch.device | None = None) -> Iterato
         undo.callback(torch.clear_autocast_cache)
         recorder = Recorder(device)
         mode = fake_tensor.FakeTensorMode(allow_non_fake_inputs=True)
+        # A cached fake kernel can share fewer storages than its first run did.
+        mode.cache_clear()
         try:
             torch.clear_autocast_cache()
             with uncompiled(), mode, recorder:
