@@ -18,6 +18,11 @@ def test_python_examples_run_and_print(source, tmp_path):
     assert subprocess.check_output([sys.executable, "-c", source], cwd=tmp_path).strip()
 
 
+def test_the_training_example_runs():
+    output = subprocess.check_output([sys.executable, ROOT / "examples/torch_training.py"])
+    assert re.search(rb"Use batch size \d+.*Loss after one epoch: \d", output, re.DOTALL)
+
+
 def test_every_flag_is_documented(cli):
     for flag in set(re.findall(r"--([a-z-]+)", cli("tune", "--help").stdout.split("Examples")[0])):
         assert f"--{flag}" in TEXT or f"`{flag.replace('-', '_')}`" in TEXT, flag

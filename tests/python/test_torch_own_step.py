@@ -68,7 +68,9 @@ def test_a_failure_between_unscale_and_update_does_not_spoil_the_scaler():
         scaler.step(optimizer)
         scaler.update()
 
-    assert find_max(model, inputs, step=step).max_batch_size == 21
+    result = find_max(model, inputs, step=step, trace=True)
+    assert result.max_batch_size == 21
+    assert "GradScaler" in result.workload["method_reason"]
 
 
 def test_a_scheduler_of_any_kind_can_be_named():

@@ -35,6 +35,10 @@ class Containers:
             else:
                 waiting.extend(value if isinstance(value, tuple) else [vars(value)])
 
+    def members(self) -> list[object]:
+        """The containers themselves, which this keeps alive."""
+        return [container for container, _ in self._saved]
+
     def restore(self) -> None:
         for container, members in self._saved:
             _refill(container, members)

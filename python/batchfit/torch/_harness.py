@@ -168,7 +168,7 @@ class TorchHarness(Harness):
         return returned
 
     def _keeps_tensors_elsewhere(self, watcher: FirstStepWatcher) -> bool:
-        owners = [*self._job.roots, *self._trainers.everything()]
+        owners = [*self._job.roots, *self._trainers.everything(), self._trainers.replaced()]
         held = Containers(owners, (torch.nn.Module, torch.optim.Optimizer)).tensors
         held += [tensor.grad for tensor in held if tensor.is_leaf and tensor.grad is not None]
         if watcher.has_survivors_beside(held):

@@ -58,6 +58,10 @@ class Trainers:
         saved = [*(state for _, state in self._optimizers), self._schedulers, self._scalers]
         return [tensor for containers in saved for tensor in containers.tensors]
 
+    def replaced(self) -> list[object]:
+        """What a scaler has let go of, and only the saved state still holds."""
+        return self._scalers.members()
+
     def begin_step(self) -> bool:
         """Return whether this step comes before the optimizer's state exists."""
         # A schedule of fixed length would run out.
