@@ -43,6 +43,7 @@ if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
 endif()
 batchfit_embed(src/workload/onnx_scripts.hpp.in
   src/workload/onnx/onnx_inputs.py src/workload/onnx/onnx_worker.py)
+batchfit_embed(src/report/report_style.hpp.in src/report/report.css)
 
 add_library(batchfit STATIC ${library_sources})
 add_library(batchfit::batchfit ALIAS batchfit)

@@ -12,7 +12,8 @@ PACKAGES := ca-certificates ccache cmake g++ ninja-build python3 python3-dev pyt
   libcli11-dev libfmt-dev libpcre2-dev nlohmann-json3-dev \
   libgmock-dev libgtest-dev librapidcheck-dev
 
-CPP_FILES = $(sort $(shell find include src tests examples -name build -prune -o -name '*.[ch]pp' -print))
+CPP_FILES = $(sort $(shell find include src tests examples -name build -prune -o -name '*.[ch]pp' -print)) \
+  benchmarks/nvml_stand_in.c
 SHELL_FILES = .ci/run $(wildcard scripts/*.sh)
 
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
@@ -43,6 +44,7 @@ test-cpp: build
 	$(CTEST) --test-dir build
 
 test-python: .venv/frameworks.stamp build
+	@sh scripts/install-packages.sh chromium git
 	$(BIN)/python -m pytest tests/python -m "not gpu and not models"
 
 test-models: .venv/frameworks.stamp build

@@ -7,5 +7,6 @@
 #include "batchfit/result.hpp"
 #include "batchfit/run.hpp"
 #include "batchfit/search.hpp"
+#include "batchfit/sweep.hpp"
 #include "batchfit/types.hpp"
 #include "batchfit/version.hpp"

@@ -19,6 +19,12 @@ class WorkloadError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// A result or a report could not be written. What was saved before it is intact.
+class SaveError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
 /// No allowed size was verified.
 class NothingFitsError : public std::runtime_error {
  public:

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "batchfit/memory_limit.hpp"
@@ -32,9 +33,15 @@ struct Schedule {
   std::int64_t rounds = 0;
 };
 
+/// What `tune` and `sweep` choose by: items per second, or per joule of the GPU.
+enum class Objective { throughput, energy };
+
+std::optional<Objective> objective_named(std::string_view name);
+
 /// Each option has the same name and meaning in Python and on the command line.
 struct Options {
   static constexpr BatchSize default_high = 65536;
+  static constexpr double default_monitor_interval = 200;
 
   BatchSize low = 1;
   BatchSize high = default_high;
@@ -63,12 +70,27 @@ struct Options {
   /// Share of the host's memory that must stay free.
   double host_reserve = 0;
 
-  // The rest is not on the command line.
+  // These three are not on the command line.
   /// Take `headroom` off whatever ended the search, `high` included.
   bool always_take_headroom = false;
   /// If not empty, the answer is stored under this key, with the hardware and the options.
   std::string cache_key = {};
   Schedule schedule = {};
+
+  Objective objective = Objective::throughput;
+  /// The GPU to read: its number among the visible ones, the start of its UUID, or "none". Empty:
+  /// those on which the workload takes memory.
+  std::string gpu = {};
+  /// Milliseconds between samples. Unset: 200, and none without a GPU, a sweep or an `output_dir`.
+  std::optional<double> monitor_interval = {};
+  /// An arena's allocation of this size or more is reported.
+  Bytes large_allocation = 1'073'741'824;
+  /// Timed runs of each size in a sweep.
+  std::int64_t repeats = 5;
+  /// If not empty, a new folder for the result, its table, its telemetry and its report.
+  std::string output_dir = {};
+  /// The `output_dir` of a sweep to go on with.
+  std::string resume = {};
 
   /// Throws OptionError for the first option that makes no sense.
   void validate() const;

@@ -6,6 +6,8 @@
 #include <utility>
 #include <vector>
 
+#include "batchfit/diagnosis.hpp"
+#include "batchfit/telemetry.hpp"
 #include "batchfit/types.hpp"
 
 namespace batchfit {
@@ -23,9 +25,12 @@ struct Trial {
   /// For a failure: the line that explains it, and the classification rule that matched.
   std::string message = {};
   std::string rule = {};
+  RunDetails details = {};
 };
 
-enum class Goal { max, tune };
+enum class Goal { max, tune, sweep };
+
+std::string_view to_string(Goal goal);
 
 struct Result {
   static constexpr int schema_version = 1;
@@ -61,10 +66,22 @@ struct Result {
   /// Facts about what ran, such as "provider" and "log_file".
   std::map<std::string, std::string> workload = {};
 
+  /// What the items are, in the plural.
+  std::string unit = "items";
+  /// The GPU's energy at the answer.
+  std::optional<double> joules_per_item = {};
+  /// From a sweep: a row for each size, in rising order, and the diagnosis.
+  std::vector<SizeSummary> sizes = {};
+  std::vector<Finding> findings = {};
+  /// Evenly spaced, and at most about 2,000.
+  std::vector<Sample> telemetry = {};
+
   operator BatchSize() const { return batch_size; }
 
   /// The text that `--json` prints.
   [[nodiscard]] std::string to_json() const;
+  /// The report as one page that needs no other file.
+  [[nodiscard]] std::string to_html() const;
 };
 
 }  // namespace batchfit

@@ -4,6 +4,8 @@
 #include <functional>
 #include <optional>
 #include <type_traits>
+#include <utility>
+#include <vector>
 
 #include "batchfit/options.hpp"
 #include "batchfit/result.hpp"
@@ -46,6 +48,14 @@ Result find_max(Step&& step, const Options& options = {}) {
 template <std::invocable<BatchSize> Step>
 Result tune(Step&& step, const Options& options = {}) {
   return detail::search_step(Goal::tune, detail::as_measured(step), options);
+}
+
+/// Times each of `batch_sizes`, and gives the fastest with a diagnosis. A size that is too large
+/// is recorded, and the larger ones are skipped.
+template <std::invocable<BatchSize> Step>
+Result sweep(Step&& step, std::vector<BatchSize> batch_sizes, Options options = {}) {
+  options.batch_sizes = std::move(batch_sizes);
+  return detail::search_step(Goal::sweep, detail::as_measured(step), options);
 }
 
 }  // namespace batchfit

@@ -77,6 +77,8 @@ struct TrialReport {
   /// Thrown by `Search::result` if this failure ends the search.
   std::exception_ptr error = nullptr;
   std::vector<std::string> warnings = {};
+  /// The objective `energy` needs `usage->average_watts`.
+  RunDetails details = {};
 };
 
 /// The peak of a step's live bytes at any size, as a trace predicts it. It never falls.

@@ -7,12 +7,15 @@ from typing import TYPE_CHECKING
 from batchfit._batch_probe import cached_probe, clear_cache, probe, probe_batch_size
 from batchfit._batchtune import find_best_batch_size, find_max_batch_size
 from batchfit._core import (
+    Finding,
     Measurement,
     NothingFitsError,
     Result,
+    SizeSummary,
     Trial,
     __version__,
     find_max,
+    sweep,
     tune,
 )
 
@@ -20,9 +23,11 @@ if TYPE_CHECKING:
     from batchfit import torch as torch
 
 __all__ = [
+    "Finding",
     "Measurement",
     "NothingFitsError",
     "Result",
+    "SizeSummary",
     "Trial",
     "__version__",
     "cached_probe",
@@ -32,6 +37,7 @@ __all__ = [
     "find_max_batch_size",
     "probe",
     "probe_batch_size",
+    "sweep",
     "tune",
 ]
 

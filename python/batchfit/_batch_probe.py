@@ -5,7 +5,7 @@ from __future__ import annotations
 import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from batchfit import _core
 from batchfit._any_framework import AnyFrameworkHarness
@@ -15,13 +15,25 @@ from batchfit._drop_in import plain_answer
 if TYPE_CHECKING:
     import torch
 
+    from batchfit.torch._fingerprint import Fingerprint
     from batchfit.torch._job import Job
 
 # Headroom is the margin of these functions, so the limit itself needs little.
 _MEMORY_LIMIT = "97%"
 
-# Answers that this process has verified, each with the memory that was allowed at the time.
-_verified: dict[str, tuple[_core.Result, int | None]] = {}
+
+class _Verified(NamedTuple):
+    """An answer that this process has run."""
+
+    setting: str
+    fingerprint: Fingerprint
+    # What the steps themselves changed, such as a count of calls. It is still the same model.
+    records: set[str]
+    result: _core.Result
+    limit: int | None
+
+
+_verified: list[_Verified] = []
 
 
 def probe_batch_size(
@@ -71,17 +83,19 @@ def cached_probe(
 
     own_key = options.pop("cache_key", None) or ""
     setting = own_key + repr(sorted(options.items()))
-    key = job.fingerprint(options)
+    fingerprint = job.fingerprint(options)
     limit = job.present_limit(options)
-    known = _verified.get(key + setting)
-    if known and _core.still_applies(*known, limit):
-        return known[0].batch_size
+    for known in reversed(_verified):
+        same = (
+            known.setting == setting and known.fingerprint.differences(fingerprint) <= known.records
+        )
+        if same and _core.still_applies(known.result, known.limit, limit):
+            return known.result.batch_size
 
     with _announced(verbose, mode, options):
-        result = job.search("max", {**options, "cache_key": f"{key}\n{own_key}"})
-    # A model that counts its calls has another fingerprint now, and is still the same model.
-    for name in (key, job.fingerprint(options)):
-        _verified[name + setting] = result, limit
+        result = job.search("max", {**options, "cache_key": f"{fingerprint.key}\n{own_key}"})
+    records = fingerprint.differences(job.fingerprint(options))
+    _verified.append(_Verified(setting, fingerprint, records, result, limit))
     return plain_answer(_concluded(verbose, result))
 
 

@@ -1,4 +1,5 @@
 from collections.abc import Callable, Iterable
+from os import PathLike
 from typing import Literal, SupportsIndex, TypeAlias, TypedDict, type_check_only
 
 from typing_extensions import Unpack
@@ -12,11 +13,10 @@ _Failure: TypeAlias = Literal[
 ]
 
 @type_check_only
-class _Options(TypedDict, total=False):
+class _SweepOptions(TypedDict, total=False):
     low: SupportsIndex | None
     high: SupportsIndex | None
     multiple_of: SupportsIndex | None
-    batch_sizes: Iterable[SupportsIndex] | str | None
     dataset_size: SupportsIndex | None
     memory_limit: float | str | None
     headroom: float | None
@@ -30,6 +30,13 @@ class _Options(TypedDict, total=False):
     host_reserve: float | None
     always_take_headroom: bool | None
     cache_key: str | None
+    objective: Literal["throughput", "energy"] | None
+    gpu: int | str | None
+    monitor_interval: float | None
+    large_allocation: float | str | None
+    repeats: SupportsIndex | None
+    output_dir: str | PathLike[str] | None
+    resume: str | PathLike[str] | None
     warmup_steps: SupportsIndex | None
     probe_steps: SupportsIndex | None
     timing_steps: SupportsIndex | None
@@ -40,6 +47,10 @@ class _Options(TypedDict, total=False):
     neighbours: SupportsIndex | None
     finalists: SupportsIndex | None
     rounds: SupportsIndex | None
+
+@type_check_only
+class _Options(_SweepOptions, total=False):
+    batch_sizes: Iterable[SupportsIndex] | str | None
 
 class NothingFitsError(RuntimeError): ...
 class TraceError(RuntimeError): ...
@@ -77,6 +88,42 @@ class Trial:
     def rule(self) -> str | None: ...
     def describe(self) -> str: ...
 
+class SizeSummary:
+    @property
+    def batch_size(self) -> int: ...
+    @property
+    def outcome(self) -> _Failure | Literal["ok", "too_small", "error"] | None: ...
+    @property
+    def message(self) -> str | None: ...
+    @property
+    def runs(self) -> int: ...
+    @property
+    def items_per_second(self) -> float | None: ...
+    @property
+    def confidence_interval(self) -> tuple[float, float] | None: ...
+    @property
+    def latency_seconds(self) -> float | None: ...
+    @property
+    def peak_bytes(self) -> int | None: ...
+    @property
+    def joules_per_item(self) -> float | None: ...
+
+class Finding:
+    @property
+    def kind(self) -> str: ...
+    @property
+    def is_problem(self) -> bool: ...
+    @property
+    def batch_size(self) -> int: ...
+    @property
+    def title(self) -> str: ...
+    @property
+    def evidence(self) -> str: ...
+    @property
+    def advice(self) -> str: ...
+    @property
+    def figures(self) -> dict[str, float]: ...
+
 class Result:
     @property
     def batch_size(self) -> int: ...
@@ -108,6 +155,13 @@ class Result:
     def warnings(self) -> list[str]: ...
     @property
     def workload(self) -> dict[str, str]: ...
+    @property
+    def joules_per_item(self) -> float | None: ...
+    @property
+    def sizes(self) -> list[SizeSummary]: ...
+    @property
+    def findings(self) -> list[Finding]: ...
+    def to_html(self) -> str: ...
     def to_json(self) -> str: ...
     def report(self) -> str: ...
     def __index__(self) -> int: ...
@@ -115,6 +169,11 @@ class Result:
 
 def find_max(step: Callable[[int], object], **options: Unpack[_Options]) -> Result: ...
 def tune(step: Callable[[int], object], **options: Unpack[_Options]) -> Result: ...
+def sweep(
+    step: Callable[[int], object],
+    batch_sizes: Iterable[SupportsIndex] | str,
+    **options: Unpack[_SweepOptions],
+) -> Result: ...
 
 # For the framework adapters.
 def search(

@@ -31,7 +31,7 @@ std::map<BatchSize, Run> quickest_runs(const Result& result) {
 
 std::optional<std::string> startup_warning(const Result& result) {
   const std::map<BatchSize, Run> runs = quickest_runs(result);
-  if (result.goal != Goal::tune || !runs.contains(result.batch_size)) return std::nullopt;
+  if (result.goal == Goal::max || !runs.contains(result.batch_size)) return std::nullopt;
   const Run& smallest = runs.begin()->second;
   const Run& chosen = runs.at(result.batch_size);
   constexpr double more_work = 1.5;

@@ -15,8 +15,9 @@
 #include "platform/files.hpp"
 #include "platform/host.hpp"
 #include "run/recall.hpp"
-#include "run/search_run.hpp"
+#include "run/run.hpp"
 #include "store/cache.hpp"
+#include "workload/callable_workload.hpp"
 
 namespace batchfit::bindings {
 namespace {

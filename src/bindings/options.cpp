@@ -45,6 +45,22 @@ class Argument {
     return {encoded.c_str(), encoded.size()};
   }
 
+  [[nodiscard]] std::string path() const {
+    if (!is_text() && !nb::hasattr(value_, "__fspath__")) refuse("a path");
+    const nb::bytes encoded(nb::module_::import_("os").attr("fsencode")(value_));
+    return {encoded.c_str(), encoded.size()};
+  }
+
+  [[nodiscard]] std::string gpu() const { return is_text() ? text() : std::to_string(size()); }
+
+  [[nodiscard]] Bytes bytes() const { return bytes_from(name_.c_str(), value_); }
+
+  [[nodiscard]] Objective objective() const {
+    if (const auto named = objective_named(text())) return *named;
+    throw OptionError(fmt::format("`objective` must be 'throughput' or 'energy', not {}.",
+                                  nb::repr(value_).c_str()));
+  }
+
   [[nodiscard]] MemoryLimit memory_limit() const {
     if (is_text()) return nb::cast<std::string>(value_);
     return number("a number of bytes, or text such as '8G' or '90%'");
@@ -125,6 +141,13 @@ const std::map<std::string, Setter>& setters() {
       {"host_reserve", setter(&Options::host_reserve, number)},
       {"always_take_headroom", setter(&Options::always_take_headroom, &Argument::flag)},
       {"cache_key", setter(&Options::cache_key, &Argument::text)},
+      {"objective", setter(&Options::objective, &Argument::objective)},
+      {"gpu", setter(&Options::gpu, &Argument::gpu)},
+      {"monitor_interval", setter(&Options::monitor_interval, number)},
+      {"large_allocation", setter(&Options::large_allocation, &Argument::bytes)},
+      {"repeats", setter(&Options::repeats, &Argument::size)},
+      {"output_dir", setter(&Options::output_dir, &Argument::path)},
+      {"resume", setter(&Options::resume, &Argument::path)},
       {"warmup_steps", knob(&Schedule::warmup_steps)},
       {"probe_steps", knob(&Schedule::probe_steps)},
       {"timing_steps", knob(&Schedule::timing_steps)},

@@ -2,13 +2,13 @@
 
 #include "batchfit/errors.hpp"
 #include "bindings/bindings.hpp"
-#include "run/search_run.hpp"
+#include "run/run.hpp"
 
 namespace batchfit::bindings {
 namespace {
 
 // The last trial's exception becomes __cause__, so that its traceback is shown too.
-void raise_nothing_fits(const std::exception_ptr& thrown, void* type) {
+void translate_error(const std::exception_ptr& thrown, void* type) {
   try {
     std::rethrow_exception(thrown);
   } catch (const NothingFitsError& error) {
@@ -17,6 +17,8 @@ void raise_nothing_fits(const std::exception_ptr& thrown, void* type) {
       raised.attr("__cause__") = cause;
     }
     PyErr_SetObject(static_cast<PyObject*>(type), raised.ptr());
+  } catch (const SaveError& error) {
+    PyErr_SetString(PyExc_OSError, error.what());
   }
 }
 
@@ -36,7 +38,7 @@ void bind_searches(nb::module_& module) {
       PyErr_NewExceptionWithDoc("batchfit.NothingFitsError", "No allowed batch size was verified.",
                                 PyExc_RuntimeError, nullptr));
   module.attr("NothingFitsError") = nothing_fits;
-  nb::register_exception_translator(raise_nothing_fits, nothing_fits.ptr());
+  nb::register_exception_translator(translate_error, nothing_fits.ptr());
 
   bind_search(
       module, "find_max", Goal::max,
@@ -50,6 +52,17 @@ void bind_searches(nb::module_& module) {
   bind_search(module, "tune", Goal::tune,
               "Find the smallest safe batch size within `tolerance` of the best throughput.\n\n"
               "Takes the step and the options of find_max.");
+  module.def(
+      "sweep",
+      [](nb::callable step, nb::handle sizes, const nb::kwargs& options) {
+        options["batch_sizes"] = sizes;
+        return search_callable(Goal::sweep, callable_from(std::move(step)), options_from(options));
+      },
+      nb::arg("step"), nb::arg("batch_sizes").none(), nb::arg("options"),
+      "Time each of `batch_sizes`, `repeats` times and in turn, and diagnose the curve.\n\n"
+      "The answer is the fastest size. One that is too large is recorded, and the larger ones are\n"
+      "skipped. `output_dir` saves the tables and the report, and `resume` goes on in such a "
+      "folder.");
 }
 
 }  // namespace batchfit::bindings

@@ -10,6 +10,7 @@
 
 #include "batchfit/result.hpp"
 #include "bindings/bindings.hpp"
+#include "report/html_report.hpp"
 #include "report/progress.hpp"
 #include "report/terminal_report.hpp"
 
@@ -27,6 +28,10 @@ std::string repr_of(nb::handle self, std::initializer_list<const char*> fields) 
 
 std::optional<std::string> unless_empty(const std::string& text) {
   return text.empty() ? std::nullopt : std::optional(text);
+}
+
+std::optional<std::string_view> name_of(const auto& value) {
+  return value ? std::optional(to_string(*value)) : std::nullopt;
 }
 
 void construct_measurement(Measurement* self, std::optional<double> seconds,
@@ -70,16 +75,37 @@ void bind_trial(nb::module_& module) {
       });
 }
 
+void bind_diagnosis(nb::module_& module) {
+  nb::class_<SizeSummary>(module, "SizeSummary", "All the trials of one batch size.")
+      .def_ro("batch_size", &SizeSummary::batch_size)
+      .def_prop_ro("outcome", [](const SizeSummary& size) { return name_of(size.outcome); })
+      .def_prop_ro("message", [](const SizeSummary& size) { return unless_empty(size.message); })
+      .def_ro("runs", &SizeSummary::runs)
+      .def_ro("items_per_second", &SizeSummary::items_per_second)
+      .def_ro("confidence_interval", &SizeSummary::confidence_interval)
+      .def_ro("latency_seconds", &SizeSummary::latency_seconds)
+      .def_ro("peak_bytes", &SizeSummary::peak_bytes)
+      .def_ro("joules_per_item", &SizeSummary::joules_per_item)
+      .def("__repr__", [](nb::handle self) {
+        return repr_of(self, {"batch_size", "outcome", "items_per_second", "peak_bytes"});
+      });
+  nb::class_<Finding>(module, "Finding", "Something that a sweep shows, and what to try.")
+      .def_ro("kind", &Finding::kind)
+      .def_ro("is_problem", &Finding::is_problem)
+      .def_ro("batch_size", &Finding::batch_size)
+      .def_ro("title", &Finding::title)
+      .def_ro("evidence", &Finding::evidence)
+      .def_ro("advice", &Finding::advice)
+      .def_ro("figures", &Finding::figures)
+      .def("__repr__", [](nb::handle self) { return repr_of(self, {"kind", "title"}); });
+}
+
 void bind_result(nb::module_& module) {
   const auto answer = [](const Result& result) { return result.batch_size; };
   nb::class_<Result>(module, "Result", "An answer with its evidence. It also works as an index.")
       .def_ro("batch_size", &Result::batch_size)
       .def_ro("max_batch_size", &Result::max_batch_size)
-      .def_prop_ro("limited_by",
-                   [](const Result& result) {
-                     return result.limited_by ? std::optional(to_string(*result.limited_by))
-                                              : std::nullopt;
-                   })
+      .def_prop_ro("limited_by", [](const Result& result) { return name_of(result.limited_by); })
       .def_ro("fastest_batch_size", &Result::fastest_batch_size)
       .def_ro("items_per_second", &Result::items_per_second)
       .def_ro("confidence_interval", &Result::confidence_interval)
@@ -92,6 +118,11 @@ void bind_result(nb::module_& module) {
       .def_ro("trials", &Result::trials)
       .def_ro("warnings", &Result::warnings)
       .def_ro("workload", &Result::workload)
+      .def_ro("joules_per_item", &Result::joules_per_item)
+      .def_ro("sizes", &Result::sizes)
+      .def_ro("findings", &Result::findings)
+      .def("to_html", &Result::to_html, "The report as one page that needs no other file.")
+      .def("_repr_html_", render_html_fragment)
       .def("to_json", &Result::to_json, "The text that `batchfit --json` prints.")
       .def(
           "report", [](const Result& result) { return render_report(result, {}); },
@@ -108,6 +139,7 @@ void bind_result(nb::module_& module) {
 void bind_values(nb::module_& module) {
   bind_measurement(module);
   bind_trial(module);
+  bind_diagnosis(module);
   bind_result(module);
 }
 

@@ -9,6 +9,7 @@
 
 #include "batchfit/errors.hpp"
 #include "batchfit/version.hpp"
+#include "cli/option_group.hpp"
 #include "core/quantities.hpp"
 #include "core/text.hpp"
 
@@ -18,6 +19,7 @@ namespace {
 constexpr const char* main_examples = R"(Examples:
   batchfit tune model.onnx --dim sequence_length=128
   batchfit max --memory-limit 8G -- python train.py --batch-size {batch}
+  batchfit sweep --batch-sizes 32:256:32 -- ./classify --batch {batch}
   batchfit tune --help
 
 Exit codes: 0 done, 1 the workload failed, 2 bad usage, 3 nothing fits, 130 interrupted.)";
@@ -34,66 +36,30 @@ constexpr const char* tune_examples = R"(Examples:
   batchfit tune --rate-regex '([0-9.]+) images/s' -- ./bench --batch {batch}
   batchfit tune --json --worker -- python worker.py)";
 
-// Declares the options of one group. Values are read by batchfit's own parsers, so that they
-// take units and a refusal says what would do.
-class Group {
- public:
-  Group(CLI::App& app, std::string title) : app_(app), title_(std::move(title)) {}
+constexpr const char* sweep_examples =
+    R"(Without --batch-sizes, it runs 64, 96, 128, 160, 192, 224, 256, 320 and 384.
 
-  void size(const std::string& flag, auto& target, const std::string& help) {
-    parsed(flag, "N", target, parse_integer, "a whole number", help);
-  }
-  CLI::Option* number(const std::string& flag, auto& target, const std::string& help) {
-    return parsed(flag, "N", target, parse_number, "a number", help);
-  }
-  void share(const std::string& flag, auto& target, const std::string& help) {
-    parsed(flag, "SHARE", target, parse_share, "a share such as 0.1 or 10%", help);
-  }
-  void seconds(const std::string& flag, auto& target, const std::string& help) {
-    parsed(flag, "SECONDS", target, parse_duration, "a time such as 30, 50ms or 2m", help);
-  }
-  CLI::Option* text(const std::string& flag, const std::string& type, auto& target,
-                    const std::string& help) {
-    return custom(flag, type, help, [&target](const std::string& value) { target = value; });
-  }
-  void repeatable(const std::string& flag, const std::string& type,
-                  std::vector<std::string>& target, const std::string& help) {
-    app_.add_option(flag, help)
-        ->each([&target](const std::string& value) { target.push_back(value); })
-        ->take_all()
-        ->type_name(type)
-        ->group(title_);
-  }
-  void toggle(const std::string& flag, bool& target, const std::string& help) {
-    app_.add_flag(flag, target, help)->group(title_);
-  }
-  CLI::Option* custom(const std::string& flag, const std::string& type, const std::string& help,
-                      const std::function<void(const std::string&)>& read) {
-    return app_.add_option_function<std::string>(flag, read, help)
-        ->take_last()
-        ->type_name(type)
-        ->group(title_);
-  }
+Examples:
+  batchfit sweep model.onnx --batch-sizes 8,16,32,64 --profile
+  batchfit sweep --items 10000 -- python embed.py --batch-size {batch} --limit 10000
+  batchfit sweep --preset birda --input recording.wav -- --tensorrt
+  batchfit sweep --resume batch_debug_20260131_120000)";
 
- private:
-  CLI::Option* parsed(const std::string& flag, const std::string& type, auto& target, auto parse,
-                      const char* expected, const std::string& help) {
-    return custom(flag, type, help, [=, &target](const std::string& value) {
-      const auto result = parse(value);
-      if (!result) {
-        throw OptionError(fmt::format("{} needs {}, not '{}'.", flag, expected, one_line(value)));
-      }
-      const auto number = *result;
-      target = number;
-    });
-  }
+double parse_interval(const std::string& text) {
+  if (const auto milliseconds = parse_number(text)) return *milliseconds;
+  if (const auto seconds = parse_duration(text)) return 1000 * *seconds;
+  throw OptionError(
+      fmt::format("--monitor-interval needs milliseconds, such as 200, not '{}'.", one_line(text)));
+}
 
-  CLI::App& app_;
-  std::string title_;
-};
+Objective parse_objective(const std::string& name) {
+  if (const auto objective = objective_named(name)) return *objective;
+  throw OptionError(
+      fmt::format("--objective needs throughput or energy, not '{}'.", one_line(name)));
+}
 
-void add_search_options(CLI::App& app, Options& options) {
-  Group sizes(app, "Sizes");
+void add_search_options(CLI::App& app, Options& options, Goal goal) {
+  OptionGroup sizes(app, "Sizes");
   sizes.size("--low", options.low, "Smallest size to try (default 1)");
   sizes.size("--high", options.high, "Largest size to try (default 65536)");
   sizes.size("--multiple-of", options.multiple_of, "Try only multiples of this");
@@ -102,12 +68,13 @@ void add_search_options(CLI::App& app, Options& options) {
                [&](const std::string& list) { options.batch_sizes = parse_batch_sizes(list); });
   sizes.size("--dataset-size", options.dataset_size, "No batch is larger than this");
 
-  Group limits(app, "Limits");
+  OptionGroup limits(app, "Limits");
   limits.text("--memory-limit", "SIZE", options.memory_limit,
               "8G, 7.5GB, '25% of total' (default 90% of free)");
   limits.share("--host-reserve", options.host_reserve, "Share of the host's memory to keep free");
-  limits.share("--headroom", options.headroom, "Taken off the largest size (default automatic)");
-  limits.share("--tolerance", options.tolerance, "tune: speed to give for a smaller size (1%)");
+  if (goal != Goal::sweep)
+    limits.share("--headroom", options.headroom, "Taken off the largest size (default automatic)");
+  limits.share("--tolerance", options.tolerance, "Speed to give for a smaller size (1%)");
   limits.seconds("--max-latency", options.max_latency, "Time allowed for a step");
   limits.number("--latency-percentile", options.latency_percentile,
                 "Percentile for --max-latency (default 95)");
@@ -115,11 +82,33 @@ void add_search_options(CLI::App& app, Options& options) {
   limits.seconds("--time-budget", options.time_budget, "Then return the best size verified");
   limits.repeatable("--oom-pattern", "REGEX", options.oom_pattern,
                     "An error that means out of memory (repeatable)");
+
+  OptionGroup telemetry(app, "Telemetry");
+  telemetry.text("--gpu", "N|UUID|none", options.gpu, "The GPU to read (default: those in use)");
+  telemetry.custom(
+      "--monitor-interval", "MS", "Time between samples (default 200)",
+      [&](const std::string& text) { options.monitor_interval = parse_interval(text); });
+  telemetry.custom("--objective", "NAME", "Choose by throughput (default) or energy",
+                   [&](const std::string& name) { options.objective = parse_objective(name); });
 }
 
-void add_workload_options(CLI::App& app, SearchArguments& arguments) {
+void add_sweep_options(CLI::App& app, SearchArguments& arguments) {
+  OptionGroup sweep(app, "Sweep");
+  sweep.size("--repeats", arguments.options.repeats, "Timed runs of each size (default 5)");
+  sweep.text("--resume", "DIR", arguments.options.resume, "Go on with the sweep in this folder");
+  sweep.toggle("--profile", arguments.profile, "Find the slow operators of ONNX Runtime");
+  sweep.bytes("--large-allocation", arguments.options.large_allocation,
+              "Report arena allocations from this size (1GiB)");
+
+  OptionGroup presets(app, "Presets (any flags for the program go after --)");
+  presets.text("--preset", "NAME", arguments.preset.name, "birda; --input names the recording");
+  presets.text("--program", "PATH", arguments.preset.program, "Default: ./birda, then PATH");
+  presets.number("--confidence", arguments.preset.confidence, "Least confidence (default 0.8)");
+}
+
+void add_workload_options(CLI::App& app, SearchArguments& arguments, Goal goal) {
   Command& command = arguments.command;
-  Group commands(app, "Commands (after --, with {batch} for the size)");
+  OptionGroup commands(app, "Commands (after --, with {batch} for the size)");
   commands.toggle("--from-env", command.from_env, "It reads BATCHFIT_BATCH_SIZE instead");
   auto* items = commands.number("--items", command.items, "Each run does this much work");
   auto* counted = commands.text("--items-regex", "REGEX", command.items_regex,
@@ -132,7 +121,7 @@ void add_workload_options(CLI::App& app, SearchArguments& arguments) {
                    "Time for a worker or model to load");
 
   OnnxModel& model = arguments.model;
-  Group models(app, "ONNX models");
+  OptionGroup models(app, "ONNX models");
   models.repeatable("--dim", "NAME=SIZE", model.dims, "Size of a free axis (repeatable)");
   models.repeatable("--input", "NAME=FILE.npy", model.inputs, "Real samples (repeatable)");
   models.text("--batch-axis", "NAME|INDEX", model.batch_axis, "If it is not found by itself");
@@ -140,9 +129,14 @@ void add_workload_options(CLI::App& app, SearchArguments& arguments) {
   models.size("--threads", model.threads, "Threads for each run");
   models.text("--python", "PATH", model.python, "An interpreter that has onnxruntime");
 
-  Group output(app, "Output");
+  OptionGroup output(app, "Output");
   output.toggle("--json", arguments.json, "Print the whole result as JSON");
   output.toggle("-q,--quiet", arguments.quiet, "Print only the answer and warnings");
+  output.text("--output-dir", "DIR", arguments.options.output_dir,
+              goal == Goal::sweep ? "Default: batch_debug_DATE_TIME"
+                                  : "Save the result, logs and report here");
+  if (goal == Goal::sweep) return;
+  output.text("--report", "FILE.html", arguments.report, "Write the report as a page");
   output.text("--log", "FILE", arguments.log_file, "Append the workload's output here");
 }
 
@@ -161,13 +155,27 @@ class Help : public CLI::Formatter {
   }
 };
 
-CLI::App* add_search_command(CLI::App& app, SearchArguments& arguments, const char* name,
+CLI::App* add_search_command(CLI::App& app, SearchArguments& arguments, Goal goal,
                              const char* description, const char* examples) {
-  CLI::App* command = app.add_subcommand(name, description)->footer(examples);
+  CLI::App* command =
+      app.add_subcommand(std::string(to_string(goal)), description)->footer(examples);
   command->add_option("MODEL")->expected(0, -1)->take_all()->allow_extra_args()->each(
       [&](const std::string& word) { arguments.positionals.push_back(word); });
-  add_search_options(*command, arguments.options);
-  add_workload_options(*command, arguments);
+  if (goal == Goal::sweep) add_sweep_options(*command, arguments);
+  add_search_options(*command, arguments.options, goal);
+  add_workload_options(*command, arguments, goal);
+  return command;
+}
+
+CLI::App* add_report_command(CLI::App& app, ReportArguments& arguments) {
+  CLI::App* command = app.add_subcommand("report", "Rebuild a report, or compare several results");
+  command->footer("Each SOURCE is the folder of a sweep, a result.json or a batch_results.csv.");
+  command->add_option("SOURCE", arguments.sources)->required();
+  OptionGroup output(*command, "Output");
+  output.text("-o,--output", "FILE.html", arguments.output,
+              "Default: beside the source, or comparison.html");
+  output.text("--output-dir", "DIR", arguments.output_dir, "Write report.html here");
+  output.toggle("--json", arguments.json, "Print the results as JSON");
   return command;
 }
 
@@ -175,6 +183,7 @@ CLI::App* add_search_command(CLI::App& app, SearchArguments& arguments, const ch
 
 Invocation parse_arguments(std::vector<std::string> words) {
   SearchArguments search;
+  search.words = words;
   // Everything after "--" is the command's, exactly as it is.
   if (const auto dashes = std::ranges::find(words, "--"); dashes != words.end()) {
     search.command.argv.assign(dashes + 1, words.end());
@@ -186,11 +195,16 @@ Invocation parse_arguments(std::vector<std::string> words) {
   app.set_version_flag("-V,--version", fmt::format("batchfit {}", version));
   app.require_subcommand(0, 1);
   const CLI::App* max =
-      add_search_command(app, search, "max", "Find the largest safe batch size", max_examples);
+      add_search_command(app, search, Goal::max, "Find the largest safe batch size", max_examples);
   const CLI::App* tune =
-      add_search_command(app, search, "tune", "Find the fastest batch size", tune_examples);
+      add_search_command(app, search, Goal::tune, "Find the fastest batch size", tune_examples);
+  add_search_command(app, search, Goal::sweep, "Time a list of sizes, and show why some are slow",
+                     sweep_examples);
+  ReportArguments report;
+  const CLI::App* report_command = add_report_command(app, report);
   DoctorArguments doctor;
-  CLI::App* doctor_command = app.add_subcommand("doctor", "Show the CPUs, memory and limits found");
+  CLI::App* doctor_command =
+      app.add_subcommand("doctor", "Show the CPUs, GPUs, memory and limits found");
   doctor_command->add_flag("--json", doctor.json, "Print them as JSON");
   CacheArguments cache;
   CLI::App* cache_command = app.add_subcommand("cache", "List or clear the remembered answers");
@@ -217,8 +231,9 @@ Invocation parse_arguments(std::vector<std::string> words) {
   if (doctor_command->parsed()) return doctor;
   cache.clear = clear->parsed();
   if (cache_command->parsed()) return cache;
-  if (!max->parsed() && !tune->parsed()) throw OptionError("Name a subcommand.\n\n" + app.help());
-  search.goal = max->parsed() ? Goal::max : Goal::tune;
+  if (report_command->parsed()) return report;
+  if (app.get_subcommands().empty()) throw OptionError("Name a subcommand.\n\n" + app.help());
+  if (!max->parsed()) search.goal = tune->parsed() ? Goal::tune : Goal::sweep;
   return search;
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "cli/cache_command.hpp"
+#include "cli/report_command.hpp"
 #include "cli/search_command.hpp"
 
 namespace batchfit {
@@ -19,7 +20,8 @@ struct TextToPrint {
   std::string text;
 };
 
-using Invocation = std::variant<SearchArguments, DoctorArguments, CacheArguments, TextToPrint>;
+using Invocation =
+    std::variant<SearchArguments, DoctorArguments, CacheArguments, ReportArguments, TextToPrint>;
 
 /// `words` are the arguments after the program's name. Throws OptionError.
 Invocation parse_arguments(std::vector<std::string> words);

@@ -1,6 +1,9 @@
 #include "cli/doctor_command.hpp"
 
+#include <algorithm>
+
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "batchfit/version.hpp"
 #include "cli/console.hpp"
@@ -47,13 +50,39 @@ std::string describe_memory(const HostMemory& memory) {
              read_oom_kill_count() ? "readable" : "none: a kill is confirmed by experiment");
 }
 
+std::string describe_gpus(const GpuInventory& inventory) {
+  std::string text;
+  for (std::size_t index = 0; index < inventory.visible.size(); ++index) {
+    Gpu& gpu = *inventory.visible[index];
+    const auto& [name, uuid, source] = gpu.identity();
+    const GpuReading now = gpu.read();
+    const std::vector<std::string> readings = readings_in(now);
+    std::vector<std::string> missing = all_readings();
+    std::erase_if(missing,
+                  [&](auto& reading) { return std::ranges::count(readings, reading) > 0; });
+    text += row(fmt::format("GPU {}", index), name + (uuid.empty() ? "" : ", " + uuid));
+    if (now.free_bytes) {
+      text += row("  memory", fmt::format("{} free of {}", format_bytes(*now.free_bytes),
+                                          bytes_or_unknown(now.total_bytes)));
+    }
+    if (!readings.empty())
+      text += row("  " + source + " gives", fmt::format("{}", fmt::join(readings, ", ")));
+    if (!missing.empty()) text += row("  unavailable", fmt::format("{}", fmt::join(missing, ", ")));
+  }
+  if (inventory.visible.empty()) text += row("visible", "none");
+  for (const auto& gpu : inventory.hidden) text += row("not visible", gpu->identity().name);
+  for (const std::string& problem : inventory.problems) text += row("note", problem);
+  return text;
+}
+
 }  // namespace
 
 void run_doctor_command(bool json) {
   const HostCpus cpus = read_host_cpus();
   const HostMemory memory = read_host_memory();
+  const GpuInventory gpus = find_gpus();
   if (json) {
-    print_output(host_to_json(cpus, memory) + "\n");
+    print_output(host_to_json(cpus, memory, gpus) + "\n");
     return;
   }
 
@@ -63,7 +92,8 @@ void run_doctor_command(bool json) {
   };
   const auto python = find_program(default_python());
   print_output(fmt::format("batchfit {}\n", version) + heading("CPUs") + describe_cpus(cpus) +
-               heading("Memory") + describe_memory(memory) + heading("ONNX models") +
+               heading("Memory") + describe_memory(memory) + heading("GPUs") + describe_gpus(gpus) +
+               heading("ONNX models") +
                row("interpreter", python ? python->string() : "none found: pass --python"));
 }
 

@@ -17,6 +17,8 @@ int main(int argc, char** argv) {
       run_doctor_command(doctor->json);
     } else if (const auto* cache = std::get_if<CacheArguments>(&invocation)) {
       run_cache_command(*cache);
+    } else if (const auto* report = std::get_if<ReportArguments>(&invocation)) {
+      run_report_command(*report);
     } else {
       print_output(std::get<TextToPrint>(invocation).text);
     }

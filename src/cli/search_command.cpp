@@ -1,6 +1,7 @@
 #include "cli/search_command.hpp"
 
 #include <csignal>
+#include <filesystem>
 #include <memory>
 
 #include <fmt/format.h>
@@ -8,91 +9,77 @@
 #include "batchfit/errors.hpp"
 #include "cli/console.hpp"
 #include "cli/exit_code.hpp"
+#include "cli/resume.hpp"
+#include "cli/target.hpp"
+#include "core/quantities.hpp"
 #include "core/text.hpp"
 #include "report/progress.hpp"
 #include "report/terminal_report.hpp"
 #include "run/search_run.hpp"
+#include "run/sweep_run.hpp"
 
 namespace batchfit {
 namespace {
 
-enum class Target { model, command, worker };
+constexpr const char* default_sweep = "64:256:32,320,384";
 
-Target find_target(const SearchArguments& arguments) {
-  const auto& positionals = arguments.positionals;
-  const bool has_command = !arguments.command.argv.empty();
-  if (positionals.empty() && has_command) {
-    return arguments.worker ? Target::worker : Target::command;
+SearchArguments with_defaults(const SearchArguments& given) {
+  SearchArguments arguments = given.options.resume.empty() ? given : resumed(given);
+  Options& options = arguments.options;
+  if (arguments.goal == Goal::sweep && options.batch_sizes.empty()) {
+    options.batch_sizes = arguments.preset.name.empty()
+                              ? parse_batch_sizes(default_sweep)
+                              : find_preset(arguments.preset.name).batch_sizes;
   }
-  if (positionals.empty()) {
-    throw OptionError(
-        "Nothing to measure. Give MODEL.onnx, or -- and then a command with {batch}.");
+  if (arguments.report && !options.monitor_interval) {
+    options.monitor_interval = Options::default_monitor_interval;
   }
-  if (has_command) {
-    throw OptionError(fmt::format("'{}' stands before --. Give a model or a command, not both.",
-                                  one_line(positionals[0])));
-  }
-  const bool starts_with_program =
-      !to_lower(positionals[0]).ends_with(".onnx") && find_program(positionals[0]);
-  if (positionals.size() > 1 || arguments.worker || starts_with_program) {
-    throw OptionError(
-        fmt::format("'{}' was not expected. Give one model, or put -- before a command.",
-                    one_line(starts_with_program ? positionals[0] : positionals.back())));
-  }
-  return Target::model;
-}
-
-// An option that would be ignored is a misunderstanding worth stopping for.
-void refuse_foreign_options(const SearchArguments& arguments, Target target) {
-  const auto only_for = [](bool applies, std::string_view what,
-                           std::initializer_list<std::pair<std::string_view, bool>> options) {
-    for (const auto& [name, given] : options) {
-      if (given && !applies) throw OptionError(fmt::format("`{}` applies only to {}.", name, what));
+  options = with_telemetry(arguments.goal, options);
+  options.validate();
+  // Found out now, and not after an hour's search.
+  if (arguments.report) {
+    const auto folder = std::filesystem::absolute(*arguments.report).parent_path();
+    if (std::error_code ignored; !std::filesystem::is_directory(folder, ignored)) {
+      throw OptionError(
+          fmt::format("`report` is in '{}', which is no folder.", one_line(folder.string())));
     }
-  };
-  const OnnxModel& model = arguments.model;
-  const Command& command = arguments.command;
-  only_for(target == Target::model, "an ONNX model",
-           {{"python", model.python.has_value()},
-            {"provider", model.provider.has_value()},
-            {"threads", model.threads.has_value()},
-            {"batch_axis", model.batch_axis.has_value()},
-            {"dim", !model.dims.empty()},
-            {"input", !model.inputs.empty()}});
-  only_for(target == Target::command, "a command that is run once for each trial",
-           {{"from_env", command.from_env},
-            {"items", command.items.has_value()},
-            {"items_regex", command.items_regex.has_value()},
-            {"rate_regex", command.rate_regex.has_value()}});
-  only_for(target != Target::command, "a worker or an ONNX model",
-           {{"start_timeout", arguments.start_timeout.has_value()}});
-  if (target == Target::worker && has_placeholder(command.argv)) {
-    throw OptionError(
-        "A `worker` is told each size on its input. Take {batch} out of its command.");
   }
+  return arguments;
 }
 
-std::unique_ptr<Workload> make_workload(const SearchArguments& arguments, Heartbeat heartbeat) {
-  const Target target = find_target(arguments);
-  refuse_foreign_options(arguments, target);
-  SupervisorSettings settings{arguments.log_file, std::move(heartbeat)};
-  if (target == Target::command) {
-    return std::make_unique<CommandWorkload>(arguments.command, arguments.options,
-                                             std::move(settings));
+Recording open_recording(const SearchArguments& arguments) {
+  const Options& options = arguments.options;
+  const bool dated =
+      arguments.goal == Goal::sweep && options.output_dir.empty() && options.resume.empty();
+  return dated ? Recording(RunFolder::create_dated(), true) : Recording(options);
+}
+
+std::string describe_target(const SearchArguments& arguments) {
+  std::string text;
+  for (const auto* words :
+       {&arguments.positionals, &arguments.model.inputs, &arguments.command.argv}) {
+    for (const std::string& word : *words) text += (text.empty() ? "" : " ") + word;
   }
-  Worker worker{.argv = arguments.command.argv};
-  if (target == Target::model) {
-    OnnxModel model = arguments.model;
-    model.path = arguments.positionals[0];
-    worker = make_onnx_worker(model);
+  return one_line(text);
+}
+
+std::unique_ptr<Run> make_run(const SearchArguments& arguments, Workload& workload,
+                              const Recording& recording) {
+  std::unique_ptr<Run> run;
+  if (arguments.goal == Goal::sweep) {
+    run = std::make_unique<SweepRun>(arguments.options, workload, recording, arguments.profile);
+    recording.save_plan({arguments.words, std::filesystem::current_path().string()});
+  } else {
+    run = std::make_unique<SearchRun>(arguments.goal, arguments.options, workload, recording);
   }
-  worker.start_timeout = arguments.start_timeout;
-  return std::make_unique<WorkerWorkload>(std::move(worker), arguments.options,
-                                          std::move(settings));
+  if (const auto& folder = recording.folder()) run->add_fact("folder", folder->path().string());
+  if (recording.folder() || arguments.report) run->add_fact("measured", describe_target(arguments));
+  return run;
 }
 
 void print_result(const Result& result, const SearchArguments& arguments) {
-  const bool report_on_stdout = !arguments.json && !arguments.quiet && terminal_columns(stdout);
+  const bool report_on_stdout = !arguments.json && !arguments.quiet &&
+                                (arguments.goal == Goal::sweep || terminal_columns(stdout));
   if (report_on_stdout) {
     print_output(render_report(result, Style::of(stdout)));
     return;
@@ -106,6 +93,12 @@ void print_result(const Result& result, const SearchArguments& arguments) {
   } else if (!result.interrupted) {
     print_output(fmt::format("{}\n", result.batch_size));
   }
+}
+
+// For a shell.
+std::string shell_word(const std::string& word) {
+  static const Regex plain(R"(^[\w./-]+$)", "");
+  return plain.matches(word) ? word : "'" + replace_all(word, "'", R"('\'')") + "'";
 }
 
 void print_failure(const Result& learned, const SearchArguments& arguments, std::string message) {
@@ -125,8 +118,8 @@ void print_failure(const Result& learned, const SearchArguments& arguments, std:
 
 }  // namespace
 
-int run_search_command(const SearchArguments& arguments) {
-  arguments.options.validate();
+int run_search_command(const SearchArguments& given) {
+  const SearchArguments arguments = with_defaults(given);
   Progress progress(stderr, Style::of(stderr));
   Heartbeat heartbeat;
   TrialObserver observer;
@@ -135,13 +128,22 @@ int run_search_command(const SearchArguments& arguments) {
     observer = {[&](const TrialRequest& request) { progress.begin(request); },
                 [&](const Trial& trial) { progress.end(trial); }};
   }
-  const std::unique_ptr<Workload> workload = make_workload(arguments, heartbeat);
+
+  const Recording recording = open_recording(arguments);
+  const std::string folder = recording.folder() ? recording.folder()->path().string() : "";
+  std::unique_ptr<Workload> workload;
+  try {
+    workload = make_workload(arguments, heartbeat, folder);
+  } catch (const OptionError&) {
+    recording.discard_if_new();
+    throw;
+  }
+  const std::unique_ptr<Run> search = make_run(arguments, *workload, recording);
 
   catch_interrupts();
-  SearchRun search(arguments.goal, arguments.options, *workload);
   const auto run = [&] {
     try {
-      Result result = search.run(observer);
+      Result result = search->run(observer);
       progress.finish();
       return result;
     } catch (...) {
@@ -150,19 +152,28 @@ int run_search_command(const SearchArguments& arguments) {
     }
   };
   try {
-    print_result(run(), arguments);
+    const Result result = run();
+    print_result(result, arguments);
+    if (arguments.report) write_report(*arguments.report, result.to_html());
     return exit_code::done;
   } catch (const Interrupted&) {
-    Result learned = search.snapshot();
+    Result learned = search->snapshot();
     learned.interrupted = true;
     print_result(learned, arguments);
-    print_error(learned.batch_size > 0 ? "Interrupted." : "Interrupted before any size passed.");
+    std::string message =
+        learned.batch_size > 0 ? "Interrupted." : "Interrupted before any size passed.";
+    if (arguments.goal == Goal::sweep)
+      message += " To go on: batchfit sweep --resume " + shell_word(folder);
+    print_error(message);
     return exit_code::after_signal(pending_interrupt().value_or(SIGINT));
   } catch (const NothingFitsError& error) {
-    print_failure(search.snapshot(), arguments, error.what());
+    print_failure(search->snapshot(), arguments, error.what());
     return exit_code::nothing_fits;
+  } catch (const SaveError& error) {
+    print_failure(search->snapshot(), arguments, error.what());
+    return exit_code::failed;
   } catch (const WorkloadError& error) {
-    print_failure(search.snapshot(), arguments, error.what());
+    print_failure(search->snapshot(), arguments, error.what());
     return exit_code::failed;
   }
 }

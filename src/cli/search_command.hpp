@@ -8,10 +8,11 @@
 #include "batchfit/result.hpp"
 #include "workload/command_workload.hpp"
 #include "workload/onnx_model.hpp"
+#include "workload/preset_workload.hpp"
 
 namespace batchfit {
 
-/// The arguments of `max` and `tune`.
+/// The arguments of `max`, `tune` and `sweep`.
 struct SearchArguments {
   Goal goal = Goal::max;
   Options options;
@@ -22,11 +23,17 @@ struct SearchArguments {
   bool worker = false;
   std::optional<double> start_timeout;
   std::optional<std::string> log_file;
+  PresetChoice preset;
+  bool profile = false;
+  /// A file for the report's page.
+  std::optional<std::string> report;
+  /// All of them, as they were typed.
+  std::vector<std::string> words;
   bool json = false;
   bool quiet = false;
 };
 
 /// Runs the search, prints its result, and returns the exit code. Throws OptionError.
-int run_search_command(const SearchArguments& arguments);
+int run_search_command(const SearchArguments& given);
 
 }  // namespace batchfit

@@ -52,6 +52,17 @@ std::optional<Failure> apply(const FailureRule& rule, std::string_view line) {
 
 }  // namespace
 
+Limit as_limit(Outcome outcome) {
+  switch (outcome) {
+    case Outcome::memory_limit: return Limit::memory_limit;
+    case Outcome::size_limit: return Limit::size_limit;
+    case Outcome::timeout: return Limit::timeout;
+    case Outcome::slowdown: return Limit::slowdown;
+    case Outcome::latency: return Limit::latency;
+    default: return Limit::out_of_memory;
+  }
+}
+
 FailureClassifier::FailureClassifier(const std::vector<std::string>& oom_patterns) {
   for (const std::string& pattern : oom_patterns) {
     oom_patterns_.emplace_back(pattern, "oom_pattern", Regex::Case::insensitive);

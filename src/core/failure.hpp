@@ -12,6 +12,9 @@
 
 namespace batchfit {
 
+/// The rule of a `size_limit` that is the end of the workload's data.
+inline constexpr std::string_view short_input_rule = "short-input";
+
 /// What a failure means for the search.
 struct Failure {
   Outcome outcome = Outcome::error;
@@ -23,6 +26,9 @@ struct Failure {
   std::string message = {};
   std::string advice = {};
 };
+
+/// The limit that a size which is too large stands for.
+Limit as_limit(Outcome outcome);
 
 /// One exception of a cause chain.
 struct ExceptionInfo {

@@ -58,6 +58,11 @@ void validate_schedule(const Schedule& schedule) {
 
 }  // namespace
 
+std::optional<Objective> objective_named(std::string_view name) {
+  if (name == "energy") return Objective::energy;
+  return name == "throughput" ? std::optional(Objective::throughput) : std::nullopt;
+}
+
 void Options::validate() const {
   require_size("low", low);
   require_size("high", high);
@@ -80,6 +85,14 @@ void Options::validate() const {
   require_share("tolerance", tolerance);
   require_share("host_reserve", host_reserve);
   validate_schedule(schedule);
+  require_count("repeats", repeats, 1);
+  constexpr double an_hour = 3'600'000;
+  if (monitor_interval && !(*monitor_interval >= 1 && *monitor_interval <= an_hour)) {
+    throw OptionError(
+        fmt::format("`monitor_interval` must be 1 or more milliseconds, such as 200, not {}.",
+                    *monitor_interval));
+  }
+  if (large_allocation < 1) throw OptionError("`large_allocation` must be a size such as 1GiB.");
   require_seconds("max_latency", max_latency);
   require_seconds("timeout", timeout);
   require_seconds("time_budget", time_budget);

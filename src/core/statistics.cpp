@@ -27,6 +27,23 @@ double student_t_95(double degrees_of_freedom) {
   return 1.95996 + inverse * (2.37227 + inverse * (2.8225 + inverse * 2.5558));
 }
 
+// The finite series of Abramowitz and Stegun, 26.7.3 and 26.7.4.
+double student_t_tail(double t, int degrees_of_freedom) {
+  constexpr int as_good_as_normal = 1000;
+  const int degrees = std::clamp(degrees_of_freedom, 1, as_good_as_normal);
+  const double angle = std::atan(t / std::sqrt(degrees));
+  const double cosine = std::cos(angle);
+  const int odd = degrees % 2;
+  double sum = 0;
+  double term = odd == 1 ? cosine : 1;
+  for (int power = odd; power <= degrees - 2; power += 2) {
+    sum += term;
+    term *= cosine * cosine * (power + 1) / (power + 2);
+  }
+  const double series = std::sin(angle) * sum;
+  return (1 - (odd == 1 ? 2 * (angle + series) / std::numbers::pi : series)) / 2;
+}
+
 double expected_excess(double threshold) {
   const double density =
       std::exp(-threshold * threshold / 2) * std::numbers::inv_sqrtpi / std::numbers::sqrt2;

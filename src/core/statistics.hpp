@@ -12,6 +12,9 @@ double percentile(std::vector<double> values, double percent);
 /// The factor that turns a standard error into a 95% interval.
 double student_t_95(double degrees_of_freedom);
 
+/// The chance that Student's t is above `t`.
+double student_t_tail(double t, int degrees_of_freedom);
+
 /// E[max(0, Z - threshold)] for a standard normal Z.
 double expected_excess(double threshold);
 

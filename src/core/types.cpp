@@ -4,6 +4,8 @@
 #include <stdexcept>
 #include <string>
 
+#include "batchfit/result.hpp"
+
 namespace batchfit {
 namespace {
 
@@ -46,6 +48,11 @@ std::string_view to_string(Limit limit) {
     case Limit::plateau: break;
   }
   return "plateau";
+}
+
+std::string_view to_string(Goal goal) {
+  if (goal == Goal::sweep) return "sweep";
+  return goal == Goal::max ? "max" : "tune";
 }
 
 void Measurement::validate() const {

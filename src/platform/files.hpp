@@ -1,8 +1,11 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
 #include <optional>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "batchfit/types.hpp"
 
@@ -14,6 +17,21 @@ inline constexpr std::string_view draft_mark = ".draft-";
 
 /// Replaces `file` in one move, once `text` is on the disk. Throws std::system_error.
 void write_atomically(const std::filesystem::path& file, std::string_view text);
+
+/// Adds to the end of `file`. Throws std::system_error.
+void append_to(const std::filesystem::path& file, std::string_view text);
+
+/// All that is in a folder. Empty if it cannot be read.
+std::vector<std::filesystem::path> entries_of(const std::filesystem::path& folder);
+
+/// Keeps other batchfit processes out of a folder, for as long as the result is held or this
+/// process lives. Null if one is in it.
+std::shared_ptr<void> lock_folder(const std::filesystem::path& folder);
+
+/// A file of /proc or /sys. Empty if it cannot be read.
+std::string read_kernel_file(const std::filesystem::path& path);
+/// A path under /sys, which BATCHFIT_SYSFS_ROOT relocates. Other paths are left alone.
+std::filesystem::path sysfs_path(std::string_view absolute);
 
 /// Where this user's programs keep their caches.
 std::filesystem::path user_cache_folder();

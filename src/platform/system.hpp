@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <cstdio>
 #include <filesystem>
 #include <memory>
@@ -15,6 +16,10 @@ std::optional<std::string> environment_variable(const char* name);
 
 /// Monotonic, with an arbitrary start.
 double now_seconds();
+/// The local time of a moment on the clock of `now_seconds`, as "2026-01-31 23:59:59.999".
+std::string local_time(double moment);
+
+std::int64_t own_process_id();
 
 /// The program that `name` runs, searched on PATH unless it has a folder.
 std::optional<std::filesystem::path> find_program(const std::string& name);
@@ -29,6 +34,7 @@ using File = std::unique_ptr<std::FILE, FileCloser>;
 File open_for_append(const std::filesystem::path& path);
 /// Creates an empty file that only this user can read. Throws std::system_error.
 std::filesystem::path create_temporary_file(std::string_view prefix, std::string_view suffix);
+std::filesystem::path create_temporary_folder(std::string_view prefix);
 
 /// The width of the terminal behind `stream`; unset for a pipe or a file.
 std::optional<int> terminal_columns(std::FILE* stream);

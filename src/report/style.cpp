@@ -1,6 +1,8 @@
 #include "report/style.hpp"
 
 #include <algorithm>
+#include <array>
+#include <cmath>
 
 #include "core/text.hpp"
 #include "platform/system.hpp"
@@ -40,6 +42,17 @@ std::string Style::wrap(std::string_view text, std::string_view indent) const {
     used += length;
   }
   return wrapped;
+}
+
+std::string Style::bar(double share, int width) const {
+  constexpr std::array<std::string_view, 8> eighths{"", "▏", "▎", "▍", "▌", "▋", "▊", "▉"};
+  const int parts = unicode ? 8 : 1;
+  const int length =
+      std::max(1, static_cast<int>(std::lround(std::clamp(share, 0.0, 1.0) * width * parts)));
+  std::string text;
+  for (int cell = 0; cell < length / parts; ++cell) text += unicode ? "█" : "#";
+  text += eighths.at(static_cast<std::size_t>(length % parts));
+  return text.append(static_cast<std::size_t>(width - (length + parts - 1) / parts), ' ');
 }
 
 bool write_text(std::FILE* stream, std::string_view text) {

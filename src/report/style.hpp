@@ -22,6 +22,12 @@ struct Style {
   [[nodiscard]] std::string paint(Ink ink, std::string_view text) const;
   /// Breaks a paragraph at spaces, with `indent` before each line but the first.
   [[nodiscard]] std::string wrap(std::string_view text, std::string_view indent = "") const;
+  /// For text that starts `spaces` in.
+  [[nodiscard]] Style indented(int spaces) const {
+    return {live, colour, unicode, columns > spaces ? columns - spaces : columns};
+  }
+  /// Padded to `width`.
+  [[nodiscard]] std::string bar(double share, int width) const;
 };
 
 /// Writes at once. Returns whether it could.

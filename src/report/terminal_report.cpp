@@ -1,8 +1,6 @@
 #include "report/terminal_report.hpp"
 
 #include <algorithm>
-#include <array>
-#include <cmath>
 #include <map>
 
 #include <fmt/format.h>
@@ -10,6 +8,7 @@
 #include "core/quantities.hpp"
 #include "core/statistics.hpp"
 #include "core/text.hpp"
+#include "report/sweep_report.hpp"
 
 namespace batchfit {
 namespace {
@@ -49,16 +48,6 @@ std::map<BatchSize, Row> summarize(const Result& result) {
   return rows;
 }
 
-std::string bar(double share, int width, const Style& style) {
-  constexpr std::array<std::string_view, 8> eighths{"", "▏", "▎", "▍", "▌", "▋", "▊", "▉"};
-  const int parts = style.unicode ? 8 : 1;
-  const int length = std::max(1, static_cast<int>(std::lround(share * width * parts)));
-  std::string text;
-  for (int cell = 0; cell < length / parts; ++cell) text += style.unicode ? "█" : "#";
-  text += eighths.at(static_cast<std::size_t>(length % parts));
-  return text.append(static_cast<std::size_t>(width - (length + parts - 1) / parts), ' ');
-}
-
 std::string roles(BatchSize size, const Result& result) {
   std::string text;
   const auto add = [&](bool applies, std::string_view role) {
@@ -89,22 +78,25 @@ std::string render_row(BatchSize size, const Row& row, double best_rate, const R
   if (row.outcome != Outcome::ok) return figures + style.paint(Ink::red, to_string(row.outcome));
   const int width = bar_width(result, style);
   const std::string role = roles(size, result);
-  std::string chart = row.rate && best_rate > 0 ? bar(*row.rate / best_rate, width, style) : "";
+  std::string chart = row.rate && best_rate > 0 ? style.bar(*row.rate / best_rate, width) : "";
   chart = role.empty() ? std::string(trim(chart)) : chart + " " + role;
   return figures + style.paint(size == result.batch_size ? Ink::green : Ink::cyan, chart);
 }
 
 std::string render_figures(const Result& result) {
   std::string text;
-  if (result.items_per_second) text += format_rate(*result.items_per_second) + " items/s";
+  if (result.items_per_second)
+    text += format_rate(*result.items_per_second) + " " + one_line(result.unit) + "/s";
   if (const auto& interval = result.confidence_interval) {
     text += fmt::format(" (95%: {} to {})", format_rate(interval->first),
                         format_rate(interval->second));
   }
   if (result.latency_seconds) {
-    text += (text.empty() ? "" : ", ") + format_seconds(*result.latency_seconds) + " a step";
+    text += (text.empty() ? "" : ", ") + format_seconds(*result.latency_seconds) +
+            (result.goal == Goal::sweep ? " a batch" : " a step");
   }
-  if (result.peak_bytes) text += ", " + format_bytes(*result.peak_bytes) + " at peak";
+  if (result.peak_bytes && result.goal != Goal::sweep)
+    text += ", " + format_bytes(*result.peak_bytes) + " at peak";
   return text + ".";
 }
 
@@ -117,6 +109,10 @@ std::string render_trials(const Result& result, const Style& style) {
     text += (name == "log_file" ? label + " " + printable(value)
                                 : style.wrap(label + " " + printable(value), "  ")) +
             "\n";
+  }
+  if (result.goal == Goal::sweep) {
+    return text + (text.empty() ? "" : "\n") + render_size_table(result, style) +
+           render_findings(result, style);
   }
   const std::map<BatchSize, Row> rows = summarize(result);
   if (rows.empty()) return text;
@@ -144,10 +140,13 @@ std::string render_warnings(const Result& result, const Style& style) {
 }
 
 std::string render_recommendation(const Result& result, const Style& style) {
+  const auto config = config_advice(result);
   const std::string headline = fmt::format(
-      "{} batch size {}:", result.interrupted ? "Best so far is" : "Use", result.batch_size);
+      "{} batch size {}:", result.interrupted || !result.limited_by ? "Best so far is" : "Use",
+      result.batch_size);
   return style.wrap(style.paint(Ink::bold, headline) + " " + render_figures(result)) + "\n" +
-         style.wrap(result.reason) + "\n";
+         style.wrap(printable(result.reason)) + "\n" +
+         (config ? fmt::format("\n{}\n{}\n", config->first, config->second) : "");
 }
 
 std::string render_report(const Result& result, const Style& style) {

@@ -7,7 +7,6 @@
 
 #include <fmt/format.h>
 
-#include "batchfit/run.hpp"
 #include "platform/system.hpp"
 #include "run/recall.hpp"
 #include "store/cache.hpp"
@@ -19,33 +18,33 @@ constexpr double moment = 1e-3;
 
 }  // namespace
 
-SearchRun::SearchRun(Goal goal, Options options, Workload& workload)
-    : goal_(goal),
-      options_(std::move(options)),
-      workload_(workload),
-      forecaster_(workload.tracer(), options_) {}
+SearchRun::SearchRun(Goal goal, const Options& options, Workload& workload, Recording recording)
+    : Run(options, workload, std::move(recording)),
+      goal_(goal),
+      forecaster_(workload.tracer(), options) {}
 
-Result SearchRun::run(const TrialObserver& observer) {
+Result SearchRun::find_answer() {
   const double started = now_seconds();
-  warm_up_ = workload_.prepare();
+  warm_up_ = workload().prepare();
   // Loading a model counts against the time budget. The moment that a callable takes does not,
   // so that a replay comes out the same every time.
   if (const double seconds = now_seconds() - started; seconds > moment) seconds_before_ = seconds;
-  if (options_.cache_key.empty()) return search(observer);
+  if (options().cache_key.empty()) return search();
 
   const Cache cache;
-  CacheEntry entry{.key = options_.cache_key,
-                   .setting = describe_setting(goal_, options_),
+  CacheEntry entry{.key = options().cache_key,
+                   .setting = describe_setting(goal_, options()) + workload().monitor().gpu_models(),
                    .created = std::time(nullptr),
-                   .limit_bytes = workload_.present_limit()};
+                   .limit_bytes = workload().present_limit()};
   const auto known = cache.find(entry.key, entry.setting);
   if (known && still_applies(known->result, known->limit_bytes, entry.limit_bytes)) {
-    if (auto result = confirm(known->result, observer)) return std::move(*result);
+    if (auto result = confirm(known->result)) return std::move(*result);
   }
 
-  Result result = search(observer);
+  Result result = search();
   entry.result = result;
   entry.result.trials.clear();
+  entry.result.telemetry.clear();
   try {
     cache.store(entry);
   } catch (const std::system_error& error) {
@@ -56,19 +55,19 @@ Result SearchRun::run(const TrialObserver& observer) {
   return result;
 }
 
-Result SearchRun::search(const TrialObserver& observer) {
+Result SearchRun::search() {
   Search& search = search_.emplace(goal_, remaining_options(), warm_up_);
   do {
     forecaster_.offer(search);
-  } while (run_trial(search, observer));
+  } while (advance(search));
   return completed(search.result());
 }
 
-std::optional<Result> SearchRun::confirm(const Result& remembered, const TrialObserver& observer) {
+std::optional<Result> SearchRun::confirm(const Result& remembered) {
   const auto options = confirming_options(remaining_options(), remembered.batch_size);
   if (!options) return std::nullopt;
   Search check(Goal::max, *options, warm_up_);
-  while (run_trial(check, observer)) {
+  while (advance(check)) {
   }
   const Result seen = check.snapshot();
   if (seen.batch_size > 0) {
@@ -83,22 +82,21 @@ std::optional<Result> SearchRun::confirm(const Result& remembered, const TrialOb
   return std::nullopt;
 }
 
-bool SearchRun::run_trial(Search& search, const TrialObserver& observer) {
+bool SearchRun::advance(Search& search) {
   const auto request = search.ask();
-  if (!request) return false;
-  if (observer.on_begin) observer.on_begin(*request);
-  const Trial trial = search.tell(workload_.run(*request));
-  if (observer.on_end) observer.on_end(trial);
-  return true;
+  if (request) {
+    run_trial(*request, [&](TrialReport report) { return search.tell(std::move(report)); });
+  }
+  return request.has_value();
 }
 
 Options SearchRun::remaining_options() const {
-  Options options = options_;
+  Options options = this->options();
   if (auto& budget = options.time_budget) budget = std::max(*budget - seconds_before_, moment);
   return options;
 }
 
-Result SearchRun::snapshot() const {
+Result SearchRun::so_far() const {
   return completed(search_ ? search_->snapshot() : Result{.goal = goal_});
 }
 
@@ -106,20 +104,8 @@ Result SearchRun::completed(Result result) const {
   result.elapsed_seconds += seconds_before_;
   result.trials.insert(result.trials.begin(), refuted_.begin(), refuted_.end());
   if (search_) forecaster_.annotate(*search_, result);
-  workload_.annotate(result);
+  workload().annotate(result);
   return result;
-}
-
-Result search_callable(Goal goal, Callable callable, const Options& options,
-                       const TrialObserver& observer) {
-  options.validate();
-  CallableWorkload workload(std::move(callable), options);
-  return SearchRun(goal, options, workload).run(observer);
-}
-
-Result detail::search_step(Goal goal, const std::function<Measurement(BatchSize)>& step,
-                           const Options& options) {
-  return search_callable(goal, {.step = step}, options);
 }
 
 }  // namespace batchfit

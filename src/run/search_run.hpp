@@ -1,44 +1,31 @@
 #pragma once
 
-#include <functional>
 #include <optional>
 #include <vector>
 
-#include "batchfit/options.hpp"
-#include "batchfit/search.hpp"
 #include "run/forecaster.hpp"
-#include "workload/callable_workload.hpp"
-#include "workload/workload.hpp"
+#include "run/run.hpp"
 
 namespace batchfit {
 
-struct TrialObserver {
-  std::function<void(const TrialRequest&)> on_begin = {};
-  std::function<void(const Trial&)> on_end = {};
-};
-
-/// The loop that joins a search to a workload, and to the cache if there is a `cache_key`.
-class SearchRun {
+/// `find_max` or `tune`, through the cache if there is a `cache_key`.
+class SearchRun final : public Run {
  public:
-  SearchRun(Goal goal, Options options, Workload& workload);
-
-  Result run(const TrialObserver& observer = {});
-  /// What was learned, also after `run` has thrown.
-  [[nodiscard]] Result snapshot() const;
+  SearchRun(Goal goal, const Options& options, Workload& workload, Recording recording);
 
  private:
-  Result search(const TrialObserver& observer);
+  [[nodiscard]] Result so_far() const override;
+  Result find_answer() override;
+  Result search();
   /// Runs a remembered answer again. Nothing if it no longer passes.
-  std::optional<Result> confirm(const Result& remembered, const TrialObserver& observer);
+  std::optional<Result> confirm(const Result& remembered);
   /// False if `search` has ended.
-  bool run_trial(Search& search, const TrialObserver& observer);
+  bool advance(Search& search);
   /// With what is left of the time budget.
   [[nodiscard]] Options remaining_options() const;
   [[nodiscard]] Result completed(Result result) const;
 
   Goal goal_;
-  Options options_;
-  Workload& workload_;
   Forecaster forecaster_;
   WarmUp warm_up_ = WarmUp::once_per_size;
   std::optional<Search> search_;
@@ -46,8 +33,5 @@ class SearchRun {
   std::vector<Trial> refuted_;
   double seconds_before_ = 0;
 };
-
-Result search_callable(Goal goal, Callable callable, const Options& options,
-                       const TrialObserver& observer = {});
 
 }  // namespace batchfit

@@ -59,6 +59,14 @@ std::string describe_limit(const SearchContext& context, const Result& result) {
 
 std::string describe_choice(const SearchContext& context, const Result& result) {
   if (!result.fastest_batch_size) return "";
+  if (context.options.objective == Objective::energy) {
+    if (!result.joules_per_item) return "No power was read, so this is the largest safe size. ";
+    return fmt::format(
+        "{} is the smallest size within {} of the least energy, at {:.3g} J an item; {} is the "
+        "fastest. ",
+        result.batch_size, format_percent(context.options.tolerance), *result.joules_per_item,
+        *result.fastest_batch_size);
+  }
   if (*result.fastest_batch_size == result.batch_size) {
     const bool outpaced = std::ranges::any_of(context.log.passing_sizes(), [&](BatchSize size) {
       return size < result.max_batch_size && size != result.batch_size &&
@@ -150,6 +158,12 @@ void warn_of_missing_figures(const SearchContext& context, const Result& result,
 }
 
 }  // namespace
+
+void add_new(const std::vector<std::string>& warnings, std::vector<std::string>& known) {
+  for (const std::string& warning : warnings) {
+    if (std::ranges::find(known, warning) == known.end()) known.push_back(warning);
+  }
+}
 
 std::string explain(const SearchContext& context, const Result& result) {
   std::string text = describe_choice(context, result) + describe_limit(context, result);

@@ -17,4 +17,7 @@ std::vector<std::string> find_warnings(const SearchContext& context, const Resul
 /// Why no size was verified, and what to try.
 std::string explain_nothing_fits(const SearchContext& context);
 
+/// Adds those of `warnings` that are not `known` yet.
+void add_new(const std::vector<std::string>& warnings, std::vector<std::string>& known);
+
 }  // namespace batchfit

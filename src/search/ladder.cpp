@@ -64,10 +64,11 @@ bool has_reached_plateau(const SearchContext& context, double expected_end) {
   for (const BatchSize size : sizes) {
     // The top rung is never the answer on a plateau, so the climb goes on while it leads.
     constexpr double lead = 1.01;
-    if (size == top && log.rate(top) > lead * std::max(best_before, best_since)) return false;
+    const double merit = log.merit(size, context.options.objective).value_or(0);
+    if (size == top && merit > lead * std::max(best_before, best_since)) return false;
     const bool early = static_cast<double>(size) * stretch <= static_cast<double>(top);
     double& best = early ? best_before : best_since;
-    best = std::max(best, log.rate(size).value_or(0));
+    best = std::max(best, merit);
   }
   constexpr double gain_beyond_noise = 1.03;
   return best_before > 0 && best_since < gain_beyond_noise * best_before;

@@ -1,11 +1,13 @@
 #include "search/limit_search.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <functional>
 
 #include <fmt/format.h>
 
+#include "core/failure.hpp"
 #include "search/ladder.hpp"
 #include "search/latency.hpp"
 #include "search/memory_model.hpp"
@@ -21,17 +23,6 @@ constexpr int most_relapses = 2;
 constexpr int most_recoveries = 2;
 // A last batch of one makes an odd large size "too small". Many such sizes are a plain bug.
 constexpr int most_gaps = 8;
-
-Limit as_limit(Outcome outcome) {
-  switch (outcome) {
-    case Outcome::memory_limit: return Limit::memory_limit;
-    case Outcome::size_limit: return Limit::size_limit;
-    case Outcome::timeout: return Limit::timeout;
-    case Outcome::slowdown: return Limit::slowdown;
-    case Outcome::latency: return Limit::latency;
-    default: return Limit::out_of_memory;
-  }
-}
 
 }  // namespace
 
@@ -73,7 +64,7 @@ std::optional<TrialRequest> LimitSearch::next() {
 
   const BatchSize best = passing.back();
   const bool in_doubt = has_crashed_since(best, relapses_ == 1 ? context_.grid.last() : best);
-  if (in_doubt || (relapsing_ && relapses_ == 1)) return probe(best);
+  if (in_doubt || is_outdated(best) || (relapsing_ && relapses_ == 1)) return probe(best);
 
   if (auto request = latency_has_tail_ ? verify(best) : std::nullopt) return request;
 
@@ -250,6 +241,16 @@ bool LimitSearch::has_crashed_since(BatchSize size, BatchSize at_or_below) const
   return std::any_of(records.begin() + since, records.end(), [&](const Record& record) {
     return record.crashed() && record.size <= at_or_below;
   });
+}
+
+bool LimitSearch::is_outdated(BatchSize size) const {
+  const TrialReport& then = context_.log.latest(size)->report;
+  const TrialReport& now = context_.log.records().back().report;
+  return std::ranges::any_of(
+      std::array{&TrialReport::device, &TrialReport::host}, [&](auto channel) {
+        const auto limit = (now.*channel).value_or(MemoryReading{}).limit_bytes;
+        return limit && (then.*channel).value_or(MemoryReading{}).needed_bytes() > *limit;
+      });
 }
 
 LimitSearch::Predictors LimitSearch::memory_models() const {

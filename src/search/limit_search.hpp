@@ -58,6 +58,8 @@ class LimitSearch {
                                                       BatchSize upper) const;
   [[nodiscard]] bool is_lone_failure(const Record& ceiling) const;
   [[nodiscard]] bool has_crashed_since(BatchSize size, BatchSize at_or_below) const;
+  /// Whether the limit has since fallen below what `size` needed.
+  [[nodiscard]] bool is_outdated(BatchSize size) const;
   [[nodiscard]] Predictors memory_models() const;
   void check_forecast();
   [[nodiscard]] TrialRequest probe(BatchSize size) const;

@@ -16,10 +16,10 @@ constexpr double least_noise = 1e-4;
 constexpr double pooled_weight = 6;
 
 // On a real clock the steps of one trial share the machine's state, so they are one sample.
-void append_samples(const Record& record, std::vector<RateSamples::Sample>& samples) {
+void append_samples(const Record& record, double worth, std::vector<RateSamples::Sample>& samples) {
   const auto append = [&](std::optional<double> rate) {
-    if (rate && std::isnormal(*rate)) {
-      samples.push_back({std::log(*rate), record.started + record.duration / 2});
+    if (rate && std::isnormal(*rate * worth)) {
+      samples.push_back({std::log(*rate * worth), record.started + record.duration / 2});
     }
   };
   if (record.report.wall_seconds) {
@@ -31,10 +31,10 @@ void append_samples(const Record& record, std::vector<RateSamples::Sample>& samp
 
 }  // namespace
 
-RateSamples::RateSamples(const TrialLog& log) {
+RateSamples::RateSamples(const TrialLog& log, Objective objective) {
   for (const Record& record : log.records()) {
     if (record.passed() && log.is_passing(record.size)) {
-      append_samples(record, by_size_[record.size]);
+      append_samples(record, record.worth(objective), by_size_[record.size]);
     }
   }
   std::erase_if(by_size_, [](const auto& entry) { return entry.second.empty(); });

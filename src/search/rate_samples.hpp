@@ -18,7 +18,7 @@ class RateSamples {
     double when;
   };
 
-  explicit RateSamples(const TrialLog& log);
+  explicit RateSamples(const TrialLog& log, Objective objective = Objective::throughput);
 
   /// Only sizes that have a sample.
   [[nodiscard]] const std::map<BatchSize, std::vector<Sample>>& by_size() const { return by_size_; }

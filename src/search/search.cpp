@@ -17,13 +17,8 @@ namespace {
 
 SearchContext make_context(Goal goal, const Options& options, WarmUp warm_up) {
   options.validate();
+  if (goal == Goal::sweep) throw std::invalid_argument("A sweep is run by batchfit::Sweep.");
   return {goal, options, warm_up, SizeGrid(options)};
-}
-
-void add_new(const std::vector<std::string>& warnings, std::vector<std::string>& known) {
-  for (const std::string& warning : warnings) {
-    if (std::ranges::find(known, warning) == known.end()) known.push_back(warning);
-  }
 }
 
 }  // namespace
@@ -156,6 +151,10 @@ class Search::State {
       result.fastest_batch_size = speed->fastest();
       result.batch_size = speed->answer();
     }
+    if (context_.options.objective == Objective::throughput) return;
+    result.fastest_batch_size = std::ranges::max(passing, {}, [&](BatchSize size) {
+      return size <= limit_.tune_ceiling() ? context_.log.rate(size).value_or(0) : -1;
+    });
   }
 
   void add_figures(Result& result) const {
@@ -169,6 +168,7 @@ class Search::State {
     result.latency_seconds = context_.options.max_latency
                                  ? percentile(seconds, context_.options.latency_percentile)
                                  : median(seconds);
+    if (const auto merit = log.merit(size, Objective::energy)) result.joules_per_item = 1 / *merit;
     result.peak_bytes = log.peak_bytes(size);
     for (const Record& record : log.records()) {
       const auto& reading = record.memory();

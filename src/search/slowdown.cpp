@@ -13,11 +13,13 @@ constexpr double slowdown_factor = 3;
 constexpr double clock_allowance_seconds = 0.01;
 
 // The lower of a size's usual rate and its latest, which reflects the machine's present load.
-double present_rate(const TrialLog& log, BatchSize size) {
+double present_rate(const SearchContext& context, BatchSize size) {
+  const TrialLog& log = context.log;
   const Record& latest = *log.latest(size);
   const double rate = std::min(log.rate(size).value_or(0), latest.rate().value_or(0));
   const double seconds = latest.step_seconds().value_or(0);
-  return latest.report.wall_seconds ? rate * seconds / (seconds + clock_allowance_seconds) : rate;
+  const bool cached = latest.report.wall_seconds && context.warm_up != WarmUp::never;
+  return cached ? rate * seconds / (seconds + clock_allowance_seconds) : rate;
 }
 
 }  // namespace
@@ -28,12 +30,12 @@ std::optional<TrialRequest> check_slowdown(SearchContext& context) {
     const BatchSize suspect = sizes.back();
     sizes.pop_back();
     const BatchSize reference =
-        std::ranges::max(sizes, {}, [&](BatchSize size) { return present_rate(log, size); });
+        std::ranges::max(sizes, {}, [&](BatchSize size) { return present_rate(context, size); });
     const auto trials = log.at(suspect);
     double fastest = 0;
     for (const Record* trial : trials) fastest = std::max(fastest, trial->rate().value_or(0));
     if (fastest == 0) break;
-    const double factor = present_rate(log, reference) / fastest;
+    const double factor = present_rate(context, reference) / fastest;
     if (factor < slowdown_factor) break;
 
     const std::size_t reference_timed = log.latest(reference)->index;

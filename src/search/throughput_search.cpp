@@ -28,7 +28,7 @@ constexpr double rejected_score = -1.64;
 
 std::optional<ThroughputSearch> ThroughputSearch::assess(const SearchContext& context,
                                                          BatchSize safe_size) {
-  RateSamples samples(context.log);
+  RateSamples samples(context.log, context.options.objective);
   std::set<BatchSize> sizes;
   for (const auto& [size, taken] : samples.by_size()) {
     if (size <= safe_size && size >= context.grid.least_preferred(safe_size)) sizes.insert(size);

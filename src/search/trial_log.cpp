@@ -52,6 +52,12 @@ std::optional<double> Record::step_seconds() const {
 
 std::optional<double> Record::rate() const { return median_rate(report.steps); }
 
+double Record::worth(Objective objective) const {
+  if (objective == Objective::throughput) return 1;
+  const double watts = report.details.usage.value_or(Usage{}).average_watts.value_or(0);
+  return watts > 0 ? 1 / watts : 0;
+}
+
 Trial Record::to_trial() const {
   const auto& reading = memory();
   return {.batch_size = size,
@@ -61,7 +67,8 @@ Trial Record::to_trial() const {
           .peak_bytes = reading ? std::optional(reading->peak_bytes) : std::nullopt,
           .steps = static_cast<int>(report.steps.size()),
           .message = report.message,
-          .rule = report.rule};
+          .rule = report.rule,
+          .details = report.details};
 }
 
 const Record& TrialLog::add(const TrialRequest& request, TrialReport report) {
@@ -123,6 +130,16 @@ std::vector<StepTime> TrialLog::steps(BatchSize size) const {
     all.insert(all.end(), record->report.steps.begin(), record->report.steps.end());
   }
   return all;
+}
+
+std::optional<double> TrialLog::merit(BatchSize size, Objective objective) const {
+  if (objective == Objective::throughput) return rate(size);
+  std::vector<double> merits;
+  for (const Record* record : at(size)) {
+    const double merit = record->rate().value_or(0) * record->worth(objective);
+    if (record->passed() && merit > 0) merits.push_back(merit);
+  }
+  return merits.empty() ? std::nullopt : std::optional(median(merits));
 }
 
 std::optional<Bytes> TrialLog::peak_bytes(BatchSize size) const {

@@ -31,6 +31,8 @@ struct Record {
   [[nodiscard]] const std::optional<MemoryReading>& memory() const;
   [[nodiscard]] std::optional<double> step_seconds() const;
   [[nodiscard]] std::optional<double> rate() const;
+  /// What turns a rate into the objective: 1, or 1 over the power. Zero if that is unknown.
+  [[nodiscard]] double worth(Objective objective) const;
   [[nodiscard]] Trial to_trial() const;
 };
 
@@ -64,6 +66,8 @@ class TrialLog {
   [[nodiscard]] std::optional<double> rate(BatchSize size) const {
     return median_rate(steps(size));
   }
+  /// Items per second, or per joule.
+  [[nodiscard]] std::optional<double> merit(BatchSize size, Objective objective) const;
   [[nodiscard]] std::optional<Bytes> peak_bytes(BatchSize size) const;
   /// The most steps, warm-up included, that passed in one of the trials that judge memory.
   [[nodiscard]] std::int64_t longest_run(BatchSize size) const;

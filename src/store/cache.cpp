@@ -1,7 +1,6 @@
 #include "store/cache.hpp"
 
 #include <algorithm>
-#include <fstream>
 #include <functional>
 #include <system_error>
 
@@ -15,6 +14,7 @@
 #include "platform/system.hpp"
 #include "store/json.hpp"
 #include "store/result_json.hpp"
+#include "store/text_file.hpp"
 
 namespace batchfit {
 namespace {
@@ -47,11 +47,9 @@ std::optional<std::string_view> after_entry_name(std::string_view name) {
 }
 
 std::vector<fs::path> files_in(const fs::path& folder) {
-  std::vector<fs::path> files;
-  std::error_code error;
-  for (fs::directory_iterator at(folder, error), end; !error && at != end; at.increment(error)) {
-    if (std::error_code ignored; at->is_regular_file(ignored)) files.push_back(at->path());
-  }
+  std::vector<fs::path> files = entries_of(folder);
+  std::error_code ignored;
+  std::erase_if(files, [&](const fs::path& file) { return !fs::is_regular_file(file, ignored); });
   return files;
 }
 
@@ -69,7 +67,7 @@ std::optional<CacheEntry> read_entry(const fs::path& file) {
   std::error_code error;
   if (fs::file_size(file, error) > largest_entry || error) return std::nullopt;
   try {
-    const Json json = Json::parse(std::ifstream(file, std::ios::binary));
+    const Json json = parse_json(read_text_file(file), file);
     if (json.at("schema_version") != CacheEntry::schema_version) return std::nullopt;
     CacheEntry entry{.key = json.at("key"),
                      .setting = json.at("setting"),
@@ -90,7 +88,7 @@ std::string as_stored(const std::string& text) { return Json::parse(to_text(text
 }  // namespace
 
 std::string describe_setting(Goal goal, const Options& options) {
-  std::string text = goal == Goal::max ? "max" : "tune";
+  std::string text(to_string(goal));
   // Defaults are left out, so that an option added later does not orphan today's entries.
   const auto add = [&](std::string_view name, const auto& value, const auto& by_default) {
     if (value == by_default) return;
@@ -123,6 +121,7 @@ std::string describe_setting(Goal goal, const Options& options) {
   option("timeout", &Options::timeout);
   option("time_budget", &Options::time_budget);
   option("oom_pattern", &Options::oom_pattern);
+  add("energy", options.objective == Objective::energy, false);
   knob("warmup_steps", &Schedule::warmup_steps);
   knob("probe_steps", &Schedule::probe_steps);
   knob("timing_steps", &Schedule::timing_steps);

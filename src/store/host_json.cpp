@@ -1,11 +1,22 @@
 #include "store/host_json.hpp"
 
 #include "batchfit/version.hpp"
-#include "store/json.hpp"
+#include "store/result_json.hpp"
 
 namespace batchfit {
 
-std::string host_to_json(const HostCpus& cpus, const HostMemory& memory) {
+std::string host_to_json(const HostCpus& cpus, const HostMemory& memory, const GpuInventory& gpus) {
+  Json visible = Json::array();
+  for (const auto& gpu : gpus.visible) {
+    const auto& [name, uuid, source] = gpu->identity();
+    const GpuReading now = gpu->read();
+    visible.push_back({{"index", visible.size()},
+                       {"name", name},
+                       {"uuid", uuid.empty() ? Json() : Json(uuid)},
+                       {"source", source},
+                       {"readings", readings_in(now)},
+                       {"now", reading_json(now)}});
+  }
   Json limits = Json::array();
   for (const GroupMemoryLimit& group : memory.group_limits) {
     limits.push_back({{"file", group.file.string()},
@@ -24,7 +35,9 @@ std::string host_to_json(const HostCpus& cpus, const HostMemory& memory) {
                    {{"total_bytes", or_null(memory.machine_bytes)},
                     {"available_bytes", or_null(memory.machine_available_bytes)},
                     {"cgroup_limits", limits},
-                    {"budget_bytes", or_null(memory.budget_bytes())}}}});
+                    {"budget_bytes", or_null(memory.budget_bytes())}}},
+                  {"gpus", visible},
+                  {"gpu_problems", gpus.problems}});
 }
 
 }  // namespace batchfit

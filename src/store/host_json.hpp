@@ -3,9 +3,10 @@
 #include <string>
 
 #include "platform/host.hpp"
+#include "telemetry/gpu.hpp"
 
 namespace batchfit {
 
-std::string host_to_json(const HostCpus& cpus, const HostMemory& memory);
+std::string host_to_json(const HostCpus& cpus, const HostMemory& memory, const GpuInventory& gpus);
 
 }  // namespace batchfit

@@ -1,96 +1,273 @@
 #include "store/result_json.hpp"
 
+#include <cmath>
+#include <concepts>
 #include <stdexcept>
+#include <type_traits>
+
+#include <fmt/format.h>
 
 #include "batchfit/version.hpp"
+#include "core/text.hpp"
 
 namespace batchfit {
 namespace {
 
-Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
-Json size_or_null(BatchSize size) { return size > 0 ? Json(size) : Json(); }
+template <typename Value, typename Type>
+concept Is = std::same_as<std::remove_const_t<Value>, Type>;
 
-Json trial_json(const Trial& trial) {
-  return {{"batch_size", trial.batch_size},
-          {"outcome", to_string(trial.outcome)},
-          {"seconds", or_null(trial.seconds)},
-          {"items_per_second", or_null(trial.items_per_second)},
-          {"peak_bytes", or_null(trial.peak_bytes)},
-          {"steps", trial.steps},
-          {"message", text_or_null(trial.message)},
-          {"rule", text_or_null(trial.rule)}};
+// Each record names its fields once, for writing and for reading.
+
+void fields(Is<GpuReading> auto& gpu, auto& field) {
+  field("busy_percent", gpu.busy_percent);
+  field("memory_busy_percent", gpu.memory_busy_percent);
+  field("used_bytes", gpu.used_bytes);
+  field("free_bytes", gpu.free_bytes);
+  field("total_bytes", gpu.total_bytes);
+  field("celsius", gpu.celsius);
+  field("watts", gpu.watts);
+  field("joules", gpu.joules);
+  field("core_mhz", gpu.core_mhz);
+  field("memory_mhz", gpu.memory_mhz);
+  field("throttled_by", gpu.throttled_by);
 }
 
-template <typename Enum>
-Enum named(const std::string& name, Enum last) {
-  for (int value = 0; value <= static_cast<int>(last); ++value) {
-    if (to_string(static_cast<Enum>(value)) == name) return static_cast<Enum>(value);
+void fields(Is<Sample> auto& sample, auto& field) {
+  field("seconds", sample.seconds);
+  field("batch_size", sample.batch_size);
+  field("warm_up", sample.warm_up);
+  field("cpu_percent", sample.cpu_percent);
+  field("resident_bytes", sample.resident_bytes);
+  field("gpu", sample.gpu);
+}
+
+void fields(Is<Usage> auto& usage, auto& field) {
+  field("average_gpu_percent", usage.average_gpu_percent);
+  field("max_gpu_percent", usage.max_gpu_percent);
+  field("average_memory_percent", usage.average_memory_percent);
+  field("max_memory_percent", usage.max_memory_percent);
+  field("max_gpu_used_bytes", usage.max_gpu_used_bytes);
+  field("gpu_total_bytes", usage.gpu_total_bytes);
+  field("average_watts", usage.average_watts);
+  field("max_celsius", usage.max_celsius);
+  field("average_core_mhz", usage.average_core_mhz);
+  field("throttled_percent", usage.throttled_percent);
+  field("throttled_by", usage.throttled_by);
+  field("average_cpu_percent", usage.average_cpu_percent);
+  field("max_cpu_percent", usage.max_cpu_percent);
+  field("max_resident_bytes", usage.max_resident_bytes);
+}
+
+void fields(Is<Arena> auto& arena, auto& field) {
+  field("name", arena.name);
+  field("on_gpu", arena.on_gpu);
+  field("total_bytes", arena.total_bytes);
+  field("extensions", arena.extensions);
+  field("extension_count", arena.extension_count);
+  field("large_allocations", arena.large_allocations);
+}
+
+void fields(Is<OperatorTime> auto& time, auto& field) {
+  field("name", time.name);
+  field("seconds", time.seconds);
+}
+
+void fields(Is<RunDetails> auto& details, auto& field) {
+  field("total_seconds", details.total_seconds);
+  field("items", details.items);
+  field("exit_code", details.exit_code);
+  field("detections", details.detections);
+  field("device_bytes", details.device_bytes);
+  field("usage", details.usage);
+  field("arenas", details.arenas);
+  field("operators", details.operators);
+}
+
+void fields(Is<Trial> auto& trial, auto& field) {
+  field("batch_size", trial.batch_size);
+  field("outcome", trial.outcome);
+  field("seconds", trial.seconds);
+  field("items_per_second", trial.items_per_second);
+  field("peak_bytes", trial.peak_bytes);
+  field("steps", trial.steps);
+  field("message", trial.message);
+  field("rule", trial.rule);
+  fields(trial.details, field);
+}
+
+void fields(Is<SizeSummary> auto& size, auto& field) {
+  field("batch_size", size.batch_size);
+  field("outcome", size.outcome);
+  field("message", size.message);
+  field("runs", size.runs);
+  field("items_per_second", size.items_per_second);
+  field("spread", size.spread);
+  field("confidence_interval", size.confidence_interval);
+  field("latency_seconds", size.latency_seconds);
+  field("peak_bytes", size.peak_bytes);
+  field("joules_per_item", size.joules_per_item);
+  fields(size.details, field);
+}
+
+void fields(Is<Finding> auto& finding, auto& field) {
+  field("kind", finding.kind);
+  field("is_problem", finding.is_problem);
+  field("batch_size", finding.batch_size);
+  field("title", finding.title);
+  field("evidence", finding.evidence);
+  field("advice", finding.advice);
+  field("figures", finding.figures);
+}
+
+void fields(Is<Result> auto& result, auto& field) {
+  field("goal", result.goal);
+  field("batch_size", result.batch_size);
+  field("max_batch_size", result.max_batch_size);
+  field("limited_by", result.limited_by);
+  field("fastest_batch_size", result.fastest_batch_size);
+  field("items_per_second", result.items_per_second);
+  field("confidence_interval", result.confidence_interval);
+  field("latency_seconds", result.latency_seconds);
+  field("peak_bytes", result.peak_bytes);
+  field("memory_limit_bytes", result.memory_limit_bytes);
+  field("joules_per_item", result.joules_per_item);
+  field("headroom", result.headroom);
+  field("elapsed_seconds", result.elapsed_seconds);
+  field("interrupted", result.interrupted);
+  field("reason", result.reason);
+  field("warnings", result.warnings);
+  field("unit", result.unit);
+  field("workload", result.workload);
+  field("findings", result.findings);
+  field("sizes", result.sizes);
+  field("trials", result.trials);
+  field("telemetry", result.telemetry);
+}
+
+template <typename Value>
+concept Optional = requires(Value value) { value.has_value(); };
+template <typename Value>
+concept List = requires(Value value) { value.emplace_back(); };
+struct Ignorer {
+  void operator()(const char* /*name*/, const auto& /*value*/) const {}
+};
+template <typename Value>
+concept Record = requires(Value value, Ignorer field) { fields(value, field); };
+
+Goal last_of(Goal /*any*/) { return Goal::sweep; }
+Outcome last_of(Outcome /*any*/) { return Outcome::error; }
+Limit last_of(Limit /*any*/) { return Limit::plateau; }
+
+template <typename Value>
+Json written(const Value& value);
+template <typename Value>
+void read_into(const Json& json, Value& value);
+
+struct Writer {
+  Json json = Json::object();
+
+  void operator()(std::string_view name, const auto& value) {
+    Json text = written(value);
+    // No size is 0.
+    json[std::string(name)] = name.ends_with("batch_size") && text == 0 ? Json() : std::move(text);
   }
-  throw std::invalid_argument("'" + name + "' is no outcome or limit");
+};
+
+// A field that an earlier release did not write keeps its default.
+struct Reader {
+  const Json& json;
+
+  void operator()(const char* name, auto& value) const {
+    const auto found = json.find(name);
+    try {
+      if (found != json.end() && !found->is_null()) read_into(*found, value);
+    } catch (const Json::exception&) {
+      throw std::invalid_argument(
+          fmt::format("\"{}\" cannot be {}", name, one_line(to_text(*found), 40)));
+    }
+  }
+};
+
+template <typename Value>
+Json written(const Value& value) {
+  if constexpr (Optional<Value>) {
+    return value ? written(*value) : Json();
+  } else if constexpr (std::is_enum_v<Value>) {
+    return to_string(value);
+  } else if constexpr (std::same_as<Value, std::string>) {
+    return value.empty() ? Json() : Json(value);
+  } else if constexpr (List<Value>) {
+    Json list = Json::array();
+    for (const auto& item : value) list.push_back(written(item));
+    return list;
+  } else if constexpr (Record<Value>) {
+    Writer writer;
+    fields(value, writer);
+    return std::move(writer.json);
+  } else {
+    return value;
+  }
 }
 
-std::string text_at(const Json& json, const char* name) {
-  return optional_at<std::string>(json, name).value_or("");
+template <typename Value>
+void read_number(const Json& json, Value& value) {
+  // Nothing is near these, and sums of such figures still cannot overflow.
+  constexpr double most = std::same_as<Value, int> ? 1e9 : 0x1p55;
+  if (const auto number = json.get<double>(); std::abs(number) > most && std::integral<Value>) {
+    throw std::invalid_argument(fmt::format("{:g} is out of range", number));
+  }
+  json.get_to(value);
 }
 
-Trial trial_from(const Json& json) {
-  return {.batch_size = json.at("batch_size"),
-          .outcome = named(json.at("outcome"), Outcome::error),
-          .seconds = optional_at<double>(json, "seconds"),
-          .items_per_second = optional_at<double>(json, "items_per_second"),
-          .peak_bytes = optional_at<Bytes>(json, "peak_bytes"),
-          .steps = json.at("steps"),
-          .message = text_at(json, "message"),
-          .rule = text_at(json, "rule")};
+template <typename Value>
+void read_into(const Json& json, Value& value) {
+  if constexpr (Optional<Value>) {
+    typename Value::value_type inner{};
+    read_into(json, inner);
+    value = std::move(inner);
+  } else if constexpr (std::is_enum_v<Value>) {
+    const auto name = json.get<std::string>();
+    for (int index = 0; index <= static_cast<int>(last_of(value)); ++index) {
+      value = static_cast<Value>(index);
+      if (to_string(value) == name) return;
+    }
+    throw std::invalid_argument(fmt::format("\"{}\" is no goal, outcome or limit", one_line(name)));
+  } else if constexpr (List<Value>) {
+    for (const Json& item : json.get_ref<const Json::array_t&>()) {
+      if (!item.is_null()) read_into(item, value.emplace_back());
+    }
+  } else if constexpr (Record<Value>) {
+    static_cast<void>(json.get_ref<const Json::object_t&>());
+    Reader reader{json};
+    fields(value, reader);
+  } else if constexpr (std::is_arithmetic_v<Value> && !std::same_as<Value, bool>) {
+    read_number(json, value);
+  } else {
+    json.get_to(value);
+  }
 }
 
 }  // namespace
 
+Json reading_json(const GpuReading& reading) { return written(reading); }
+
 Json result_json(const Result& result) {
-  Json trials = Json::array();
-  for (const Trial& trial : result.trials) trials.push_back(trial_json(trial));
-  return {{"schema_version", Result::schema_version},
-          {"batchfit_version", version},
-          {"goal", result.goal == Goal::max ? "max" : "tune"},
-          {"batch_size", size_or_null(result.batch_size)},
-          {"max_batch_size", size_or_null(result.max_batch_size)},
-          {"limited_by", result.limited_by ? Json(to_string(*result.limited_by)) : Json()},
-          {"fastest_batch_size", or_null(result.fastest_batch_size)},
-          {"items_per_second", or_null(result.items_per_second)},
-          {"confidence_interval", or_null(result.confidence_interval)},
-          {"latency_seconds", or_null(result.latency_seconds)},
-          {"peak_bytes", or_null(result.peak_bytes)},
-          {"memory_limit_bytes", or_null(result.memory_limit_bytes)},
-          {"headroom", result.headroom},
-          {"elapsed_seconds", result.elapsed_seconds},
-          {"interrupted", result.interrupted},
-          {"reason", text_or_null(result.reason)},
-          {"warnings", result.warnings},
-          {"workload", result.workload},
-          {"trials", trials}};
+  Writer writer{{{"schema_version", Result::schema_version}, {"batchfit_version", version}}};
+  fields(result, writer);
+  return std::move(writer.json);
 }
 
 Result result_from(const Json& json) {
-  Result result{
-      .goal = json.at("goal") == "max" ? Goal::max : Goal::tune,
-      .batch_size = optional_at<BatchSize>(json, "batch_size").value_or(0),
-      .max_batch_size = optional_at<BatchSize>(json, "max_batch_size").value_or(0),
-      .fastest_batch_size = optional_at<BatchSize>(json, "fastest_batch_size"),
-      .items_per_second = optional_at<double>(json, "items_per_second"),
-      .confidence_interval = optional_at<std::pair<double, double>>(json, "confidence_interval"),
-      .latency_seconds = optional_at<double>(json, "latency_seconds"),
-      .peak_bytes = optional_at<Bytes>(json, "peak_bytes"),
-      .memory_limit_bytes = optional_at<Bytes>(json, "memory_limit_bytes"),
-      .headroom = json.at("headroom"),
-      .elapsed_seconds = json.at("elapsed_seconds"),
-      .interrupted = json.at("interrupted"),
-      .reason = text_at(json, "reason")};
-  json.at("warnings").get_to(result.warnings);
-  json.at("workload").get_to(result.workload);
-  if (const auto limit = optional_at<std::string>(json, "limited_by")) {
-    result.limited_by = named(*limit, Limit::plateau);
+  if (!json.is_object() || !json.contains("schema_version") || !json.contains("trials")) {
+    throw std::invalid_argument("it is JSON, but no result of batchfit");
   }
-  for (const Json& trial : json.at("trials")) result.trials.push_back(trial_from(trial));
+  if (json["schema_version"] != Result::schema_version) {
+    throw std::invalid_argument(
+        fmt::format("it has schema_version {}, and this release reads {}. Upgrade batchfit",
+                    one_line(to_text(json["schema_version"]), 20), Result::schema_version));
+  }
+  Result result;
+  read_into(json, result);
   return result;
 }
 

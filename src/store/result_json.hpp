@@ -5,8 +5,9 @@
 
 namespace batchfit {
 
+Json reading_json(const GpuReading& reading);
 Json result_json(const Result& result);
-/// Throws an exception derived from std::exception if `json` is not a result.
+/// Throws std::invalid_argument, with the cause as a clause, if `json` is not a result.
 Result result_from(const Json& json);
 
 }  // namespace batchfit

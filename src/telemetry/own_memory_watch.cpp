@@ -2,10 +2,12 @@
 
 #include <chrono>
 #include <new>
+#include <utility>
 
 namespace batchfit {
 
-OwnMemoryWatch::OwnMemoryWatch() : thread_([this] { sample_until_stopped(); }) {}
+OwnMemoryWatch::OwnMemoryWatch(std::function<void(Bytes)> on_sample)
+    : on_sample_(std::move(on_sample)), thread_([this] { sample_until_stopped(); }) {}
 
 OwnMemoryWatch::~OwnMemoryWatch() {
   {
@@ -25,6 +27,7 @@ Bytes OwnMemoryWatch::reset_peak() {
 std::optional<Bytes> OwnMemoryWatch::peak_bytes() {
   const std::scoped_lock lock(mutex_);
   memory_.sample();
+  on_sample_(memory_.current_bytes());
   return memory_.peak_bytes();
 }
 
@@ -36,6 +39,7 @@ void OwnMemoryWatch::sample_until_stopped() {
   while (!stop_requested_.wait_for(lock, pause(), [this] { return stopping_; })) {
     try {
       memory_.sample();
+      on_sample_(memory_.current_bytes());
     } catch (const std::bad_alloc&) {
       // Ignored: the step has used up the memory, and the high-water marks make up for it.
     }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <condition_variable>
+#include <functional>
 #include <mutex>
 #include <optional>
 #include <thread>
@@ -12,7 +13,8 @@ namespace batchfit {
 /// Samples this process's tree on a thread of its own, for as long as it exists.
 class OwnMemoryWatch {
  public:
-  OwnMemoryWatch();
+  /// `on_sample` gets the resident memory, on either thread.
+  explicit OwnMemoryWatch(std::function<void(Bytes)> on_sample);
   OwnMemoryWatch(const OwnMemoryWatch&) = delete;
   OwnMemoryWatch& operator=(const OwnMemoryWatch&) = delete;
   ~OwnMemoryWatch();
@@ -25,6 +27,7 @@ class OwnMemoryWatch {
  private:
   void sample_until_stopped();
 
+  std::function<void(Bytes)> on_sample_;
   std::mutex mutex_;
   std::condition_variable stop_requested_;
   bool stopping_ = false;

@@ -20,10 +20,12 @@ constexpr Bytes jitter_fraction = 250;
 }  // namespace
 
 CallableWorkload::CallableWorkload(Callable callable, const Options& options)
-    : callable_(std::move(callable)),
+    : Workload(options, Residence::this_process),
+      callable_(std::move(callable)),
       options_(options),
       classifier_(options.oom_pattern),
-      budget_(options) {}
+      budget_(options, &monitor()),
+      watch_([this](Bytes bytes) { monitor().note_resident(bytes); }) {}
 
 TrialReport CallableWorkload::run(const TrialRequest& request) {
   TrialReport report;
@@ -46,7 +48,7 @@ void CallableWorkload::time_steps(const TrialRequest& request, TrialReport& repo
   }
   largest_since_trim_ = std::max(largest_since_trim_, request.batch_size);
   run_steps(
-      warmed, options_, report, [&] { return run_step(request.batch_size, report); },
+      warmed, options_, monitor(), report, [&] { return run_step(request.batch_size, report); },
       callable_.was_warming);
 }
 
@@ -59,7 +61,7 @@ void CallableWorkload::measure_steps(const TrialRequest& request, TrialReport& r
     read_memory(baseline, report);
     return time;
   };
-  run_steps(request, options_, report, step, callable_.was_warming);
+  run_steps(request, options_, monitor(), report, step, callable_.was_warming);
   // Memory creeps when the heap keeps what steps free, and by no more than it keeps.
   if (report.host && report.outcome == Outcome::ok) {
     const Bytes peak = report.host->peak_bytes;
@@ -88,6 +90,7 @@ std::optional<Bytes> CallableWorkload::present_limit() {
 }
 
 void CallableWorkload::annotate(Result& result) const {
+  monitor().annotate(result);
   if (callable_.annotate) callable_.annotate(result);
 }
 
@@ -132,8 +135,12 @@ void CallableWorkload::record_failure(const std::exception_ptr& error, TrialRepo
 void CallableWorkload::read_memory(Bytes baseline, TrialReport& report) {
   // After an error the device may refuse every call, which would hide the error itself.
   if (report.outcome == Outcome::ok && !reports_own_peak_) {
-    if (const auto memory = read_device(); memory && device_)
+    const auto memory = read_device();
+    if (!device_) {
+      monitor().read_memory(report);
+    } else if (memory) {
       report.device = device_->read(*memory);
+    }
   }
   // A step that failed reported nothing, and resident memory must not stand in for its own peak.
   const bool unknown_kind = report.outcome != Outcome::ok && !report.device;

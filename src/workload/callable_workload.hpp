@@ -20,6 +20,7 @@ class CallableWorkload final : public Workload {
   WarmUp prepare() override { return callable_.warm_up; }
   TrialReport run(const TrialRequest& request) override;
   [[nodiscard]] std::optional<Tracer> tracer() const override { return callable_.tracer; }
+  [[nodiscard]] bool runs_here() const override { return true; }
   std::optional<Bytes> present_limit() override;
   void annotate(Result& result) const override;
 

@@ -49,11 +49,15 @@ bool has_placeholder(const std::vector<std::string>& argv) {
 
 CommandWorkload::CommandWorkload(Command command, const Options& options,
                                  SupervisorSettings settings)
-    : command_(std::move(command)),
+    : Workload(options, Residence::fresh_process),
+      command_(std::move(command)),
       options_(options),
-      budget_(options),
-      supervisor_(options, std::move(settings),
-                  [this](Stream /*stream*/, std::string_view line) { return read_figure(line); }) {
+      budget_(options, &monitor()),
+      supervisor_(options, std::move(settings), monitor(),
+                  [this](Stream /*stream*/, std::string_view line) {
+                    read_line(line);
+                    return line;
+                  }) {
   require_program(launch_for(command_, SizeGrid(options).first()).argv.at(0), "The command");
   validate(command_);
   const auto& pattern = command_.rate_regex ? command_.rate_regex : command_.items_regex;
@@ -70,7 +74,7 @@ TrialReport CommandWorkload::run(const TrialRequest& request) {
   TrialReport report;
   budget_.refresh(0);
   budget_.warn_if_short(false, report);
-  run_steps(request, options_, report, [&] {
+  run_steps(request, options_, monitor(), report, [&] {
     Supervisor::Limits limits{budget_.resident_limit(false), options_.timeout,
                               request.seconds_left};
     if (limits.seconds_left) *limits.seconds_left -= now_seconds() - started;
@@ -82,16 +86,17 @@ TrialReport CommandWorkload::run(const TrialRequest& request) {
 
 std::optional<StepTime> CommandWorkload::run_once(BatchSize size, const Supervisor::Limits& limits,
                                                   TrialReport& report) {
-  printed_figure_.reset();
+  const Launch launch = prepare_run(size);
   supervisor_.begin(fmt::format("batch size {}", size));
   try {
-    supervisor_.start(launch_for(command_, size));
+    supervisor_.start(launch);
   } catch (const std::system_error& error) {
     throw OptionError(fmt::format(
         "The command cannot be started: {}. If it is a script, check its #! line and line endings.",
         one_line(error.what())));
   }
   const Supervisor::End end = supervisor_.wait(limits);
+  report.details.arenas = supervisor_.take_arenas();
 
   // A run that was over before it could be sampled, and too small for the kernel's own figure to
   // tell, has no known peak.
@@ -108,7 +113,12 @@ std::optional<StepTime> CommandWorkload::run_once(BatchSize size, const Supervis
     supervisor_.report_stop(end, limits, report);
     return std::nullopt;
   }
-  if (status.code == 0) return count_work(size, report);
+  report.details.total_seconds = status.seconds;
+  report.details.exit_code = status.code;
+  if (status.code == 0) {
+    monitor().read_memory(report);
+    return count_work(size, report);
+  }
   supervisor_.report_failure(
       fmt::format("At batch size {}, the command {}", size, status.description), report);
   return std::nullopt;
@@ -117,9 +127,13 @@ std::optional<StepTime> CommandWorkload::run_once(BatchSize size, const Supervis
 std::optional<StepTime> CommandWorkload::count_work(BatchSize size, TrialReport& report) {
   supervisor_.note_pass();
   const double seconds = supervisor_.exit_status().seconds;
-  if (!figure_regex_) return StepTime{seconds, command_.items.value_or(static_cast<double>(size))};
+  if (!figure_regex_) {
+    report.details.items = command_.items.value_or(static_cast<double>(size));
+    return StepTime{seconds, *report.details.items};
+  }
 
   const double figure = parse_printed_number(printed_figure_.value_or("")).value_or(0);
+  if (figure > 0 && !command_.rate_regex) report.details.items = figure;
   if (figure > 0) return StepTime{seconds, command_.rate_regex ? figure * seconds : figure};
 
   report.outcome = Outcome::error;
@@ -132,11 +146,14 @@ std::optional<StepTime> CommandWorkload::count_work(BatchSize size, TrialReport&
   return std::nullopt;
 }
 
-std::string_view CommandWorkload::read_figure(std::string_view line) {
-  if (figure_regex_) {
-    if (const auto capture = figure_regex_->last_capture(line)) printed_figure_ = *capture;
-  }
-  return line;
+Launch CommandWorkload::prepare_run(BatchSize size) {
+  printed_figure_.reset();
+  return launch_for(command_, size);
+}
+
+void CommandWorkload::read_line(std::string_view line) {
+  if (!figure_regex_) return;
+  if (const auto capture = figure_regex_->last_capture(line)) printed_figure_ = *capture;
 }
 
 std::string_view CommandWorkload::figure_option() const {
@@ -145,6 +162,7 @@ std::string_view CommandWorkload::figure_option() const {
 
 void CommandWorkload::annotate(Result& result) const {
   supervisor_.annotate(result);
+  monitor().annotate(result);
   if (command_.rate_regex) return;
   if (auto warning = startup_warning(result)) result.warnings.push_back(std::move(*warning));
 }

@@ -25,7 +25,7 @@ struct Command {
 };
 
 /// Runs a command once for each step.
-class CommandWorkload final : public Workload {
+class CommandWorkload : public Workload {
  public:
   /// Throws OptionError.
   CommandWorkload(Command command, const Options& options, SupervisorSettings settings);
@@ -33,12 +33,21 @@ class CommandWorkload final : public Workload {
   WarmUp prepare() override { return WarmUp::never; }
   TrialReport run(const TrialRequest& request) override;
   void annotate(Result& result) const override;
+  void log_to(const std::filesystem::path& file) override { supervisor_.log_to(file); }
+
+ protected:
+  /// Forgets the last run's output, and says how to start the next.
+  virtual Launch prepare_run(BatchSize size);
+  virtual void read_line(std::string_view line);
+  /// After a run that exited with 0. Nothing if the report now holds a failure.
+  virtual std::optional<StepTime> count_work(BatchSize size, TrialReport& report);
+
+  [[nodiscard]] Supervisor& supervisor() { return supervisor_; }
+  [[nodiscard]] const Supervisor& supervisor() const { return supervisor_; }
 
  private:
   std::optional<StepTime> run_once(BatchSize size, const Supervisor::Limits& limits,
                                    TrialReport& report);
-  std::optional<StepTime> count_work(BatchSize size, TrialReport& report);
-  std::string_view read_figure(std::string_view line);
   [[nodiscard]] std::string_view figure_option() const;
 
   Command command_;

@@ -30,19 +30,27 @@ std::optional<Bytes> MemoryBudget::host_limit() const {
 }
 
 std::optional<Bytes> MemoryBudget::resident_limit(bool reports_own_peak) const {
+  const bool on_gpu = monitor_ != nullptr && monitor_->may_use_gpu();
+  return on_gpu ? host_limit() : limit_off_gpu(reports_own_peak);
+}
+
+std::optional<Bytes> MemoryBudget::limit_off_gpu(bool reports_own_peak) const {
   const auto host = host_limit();
   if (!requested_ || (reports_own_peak && limit_.bytes())) return host;
   return std::min(*requested_, host.value_or(*requested_));
 }
 
 MemoryReading MemoryBudget::reading(Bytes peak_bytes, bool reports_own_peak) const {
-  return {.peak_bytes = peak_bytes, .limit_bytes = resident_limit(reports_own_peak)};
+  const bool on_gpu = monitor_ != nullptr && monitor_->uses_gpu();
+  return {.peak_bytes = peak_bytes,
+          .limit_bytes = on_gpu ? host_limit() : limit_off_gpu(reports_own_peak)};
 }
 
 void MemoryBudget::warn_if_short(bool reports_own_peak, TrialReport& report) {
   const auto host = host_limit();
   // A share is of what there is, so only a number of bytes can ask for too much.
   if (warned_ || reports_own_peak || !host || !limit_.bytes() || *limit_.bytes() <= *host) return;
+  if (monitor_ != nullptr && monitor_->may_use_gpu()) return;
   warned_ = true;
   report.warnings.push_back(
       fmt::format("The memory limit is {}, but this host can spare only {}, so that applies.",

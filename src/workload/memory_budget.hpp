@@ -4,14 +4,16 @@
 
 #include "batchfit/options.hpp"
 #include "batchfit/search.hpp"
+#include "telemetry/monitor.hpp"
 
 namespace batchfit {
 
 /// Turns `memory_limit` and the host's own budget into the limit for each trial.
 class MemoryBudget {
  public:
-  explicit MemoryBudget(const Options& options)
-      : limit_(options.memory_limit), reserved_share_(options.host_reserve) {}
+  /// While `monitor` sees the workload on a GPU, only the host's own budget applies.
+  explicit MemoryBudget(const Options& options, Monitor* monitor = nullptr)
+      : limit_(options.memory_limit), reserved_share_(options.host_reserve), monitor_(monitor) {}
 
   /// Reads the host again, given what the workload holds. The limit can fall, but never rises.
   void refresh(Bytes held_bytes);
@@ -28,8 +30,11 @@ class MemoryBudget {
   [[nodiscard]] std::optional<Bytes> host_limit() const;
 
  private:
+  [[nodiscard]] std::optional<Bytes> limit_off_gpu(bool reports_own_peak) const;
+
   MemoryLimit limit_;
   double reserved_share_;
+  Monitor* monitor_;
   Bytes reserved_ = 0;
   /// As first resolved, so that a share does not move with every reading.
   std::optional<Bytes> requested_;

@@ -60,12 +60,15 @@ Worker make_onnx_worker(const OnnxModel& model) {
 
   Worker worker{.argv = {python, "-c", std::string(bootstrap), "--model=" + model.path},
                 .preamble = framed(onnx_inputs_script) + framed(onnx_worker_script),
-                .reports_own_peak = false};
+                .reports_own_peak = false,
+                .can_profile = model.profile_folder.has_value()};
   const auto add = [&](std::string_view flag, const auto& value) {
     worker.argv.push_back(fmt::format("--{}={}", flag, value));
   };
   if (model.provider) add("provider", *model.provider);
   if (model.batch_axis) add("batch-axis", *model.batch_axis);
+  if (model.profile_folder) add("profile-folder", *model.profile_folder);
+  if (model.log_arenas) worker.argv.emplace_back("--log-arenas");
   for (const std::string& dim : model.dims) add("dim", dim);
   for (const std::string& input : model.inputs) add("input", input);
   // ONNX Runtime starts a thread for each of the machine's cores, whatever a container allows.

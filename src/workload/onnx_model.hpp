@@ -18,6 +18,9 @@ struct OnnxModel {
   /// NAME=SIZE and NAME=FILE, as typed.
   std::vector<std::string> dims = {};
   std::vector<std::string> inputs = {};
+  bool log_arenas = false;
+  /// Where the worker writes batch_N_profile.json when it is asked to.
+  std::optional<std::string> profile_folder = {};
 };
 
 /// The worker that runs `model` on the user's own onnxruntime package. Throws OptionError.

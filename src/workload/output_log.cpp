@@ -26,6 +26,13 @@ OutputLog::OutputLog(std::optional<std::filesystem::path> path) : path_(std::mov
   }
 }
 
+void OutputLog::move_to(const std::filesystem::path& path) {
+  end_section();
+  file_.reset();
+  path_ = path;
+  moved_ = true;
+}
+
 void OutputLog::begin_section(std::string title) {
   end_section();
   title_ = std::move(title);

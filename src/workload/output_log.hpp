@@ -21,6 +21,10 @@ class OutputLog {
   OutputLog& operator=(const OutputLog&) = delete;
   ~OutputLog() { end_section(); }
 
+  /// From now on, appends to `path` instead.
+  void move_to(const std::filesystem::path& path);
+  [[nodiscard]] bool has_moved() const { return moved_; }
+
   void begin_section(std::string title);
   void write(std::string_view text);
   void end_section();
@@ -38,6 +42,7 @@ class OutputLog {
   std::string title_;
   std::string tail_;
   std::size_t section_bytes_ = 0;
+  bool moved_ = false;
 };
 
 }  // namespace batchfit

@@ -9,6 +9,7 @@ namespace {
 
 constexpr double usable_timing_seconds = 0.02;
 constexpr std::ptrdiff_t most_extra_steps = 30;
+constexpr std::ptrdiff_t most_steps = 10'000;
 
 bool is_over_memory(const Options& options, const TrialReport& report) {
   if (report.host && report.host->over_limit()) return true;
@@ -20,24 +21,34 @@ bool is_over_memory(const Options& options, const TrialReport& report) {
 
 }  // namespace
 
-void run_steps(const TrialRequest& request, const Options& options, TrialReport& report,
-               const std::function<std::optional<StepTime>()>& step,
+void run_steps(const TrialRequest& request, const Options& options, Monitor& monitor,
+               TrialReport& report, const std::function<std::optional<StepTime>()>& step,
                const std::function<bool()>& was_warming) {
   const double started = now_seconds();
   double spent = 0;
   double timed = 0;
+  double timing_began = started;
+  double least_seconds = 0;
   const auto wants_more = [&] {
     const auto count = std::ssize(report.steps);
     if (count == 0) return true;
     if (request.seconds_left && spent >= *request.seconds_left) return false;
-    return count < request.steps ||
-           (report.wall_seconds && timed < usable_timing_seconds && count < most_extra_steps);
+    if (count < request.steps || !report.wall_seconds) return count < request.steps;
+    return (timed < usable_timing_seconds && count < most_extra_steps) ||
+           (timed < least_seconds && now_seconds() < timing_began + least_seconds &&
+            count < most_steps);
   };
 
+  monitor.begin_trial(request.batch_size);
   while (wants_more()) {
+    if (report.steps.empty() && std::ssize(report.warmup) >= request.warmup_steps) {
+      least_seconds = monitor.least_timing_seconds();
+      monitor.begin_timing();
+      timing_began = now_seconds();
+    }
     const auto time = step();
     if (report.wall_seconds) report.wall_seconds = now_seconds() - started;
-    if (!time) return;
+    if (!time) break;
     const auto extra_warmup = std::ssize(report.warmup) - request.warmup_steps;
     const bool warming =
         extra_warmup < 0 || (was_warming && extra_warmup < most_extra_steps && was_warming());
@@ -46,9 +57,11 @@ void run_steps(const TrialRequest& request, const Options& options, TrialReport&
     if (!warming) timed += time->seconds;
     if (is_over_memory(options, report) || time->items == 0 ||
         (options.timeout && time->seconds > *options.timeout)) {
-      return;
+      break;
     }
   }
+  monitor.end_trial(report);
+  if (report.device) report.details.device_bytes = report.device->peak_bytes;
 }
 
 StepTime apply_measurement(const Measurement& measurement, StepTime measured, TrialReport& report) {

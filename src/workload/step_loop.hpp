@@ -6,6 +6,7 @@
 #include "batchfit/options.hpp"
 #include "batchfit/search.hpp"
 #include "core/failure.hpp"
+#include "telemetry/monitor.hpp"
 
 namespace batchfit {
 
@@ -13,8 +14,8 @@ namespace batchfit {
 /// `step` returns nothing if it failed, and keeps the report's outcome and memory up to date.
 /// While `report.wall_seconds` is set, very short steps are repeated to get a usable timing.
 /// A step after which `was_warming` holds is warm-up too, up to a bound.
-void run_steps(const TrialRequest& request, const Options& options, TrialReport& report,
-               const std::function<std::optional<StepTime>()>& step,
+void run_steps(const TrialRequest& request, const Options& options, Monitor& monitor,
+               TrialReport& report, const std::function<std::optional<StepTime>()>& step,
                const std::function<bool()>& was_warming = {});
 
 /// Fills in a step's figures, and the report's peak, from those that the workload gave.

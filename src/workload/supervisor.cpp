@@ -23,12 +23,15 @@ std::size_t index_of(Stream stream) { return stream == Stream::out ? 0 : 1; }
 
 }  // namespace
 
-Supervisor::Supervisor(const Options& options, SupervisorSettings settings, LineReader reader)
+Supervisor::Supervisor(const Options& options, SupervisorSettings settings, Monitor& monitor,
+                       LineReader reader)
     : heartbeat_(std::move(settings.heartbeat)),
+      monitor_(monitor),
       reader_(std::move(reader)),
       on_output_([this](Stream stream, std::string_view chunk) { read_output(stream, chunk); }),
       log_(std::move(settings.log_file)),
-      classifier_(options.oom_pattern) {}
+      classifier_(options.oom_pattern),
+      arenas_(options.large_allocation) {}
 
 void Supervisor::begin(std::string title) {
   log_.begin_section(std::move(title));
@@ -52,6 +55,7 @@ Supervisor::End Supervisor::wait(const Limits& limits, const std::function<bool(
     if (done || now_seconds() >= next_sample) {
       memory().sample();
       next_sample = now_seconds() + memory().seconds_to_next_sample(limits.memory_bytes);
+      monitor_.note_resident(memory().current_bytes());
       if (heartbeat_) heartbeat_(memory().current_bytes());
     }
     if (done) return End::done;
@@ -88,6 +92,7 @@ void Supervisor::stop(double grace) {
     splitters_.at(index_of(stream)).flush([&](std::string_view line) { read_line(stream, line); });
   }
   log_.end_section();
+  monitor_.note_resident(0);
 }
 
 void Supervisor::read_output(Stream stream, std::string_view chunk) {
@@ -103,6 +108,7 @@ void Supervisor::read_line(Stream stream, std::string_view line) {
   line = reader_(stream, line);
   if (trim(line).empty()) return;
   classifier_.read_line(line);
+  arenas_.read_line(line);
   auto& last = last_lines_.at(index_of(stream));
   if (last.size() == shown_lines.at(index_of(stream))) last.pop_front();
   last.emplace_back(line.substr(0, shown_line_bytes));
@@ -148,7 +154,8 @@ std::string Supervisor::with_last_output(const std::string& what) const {
 }
 
 void Supervisor::annotate(Result& result) const {
-  if (const auto& path = log_.path()) result.workload["log_file"] = path->string();
+  if (const auto& path = log_.path(); path && !log_.has_moved())
+    result.workload["log_file"] = path->string();
   if (const auto& problem = log_.problem()) {
     result.warnings.push_back("The workload's output could not all be logged: " + *problem + ".");
   }

@@ -13,6 +13,7 @@
 #include "core/line_splitter.hpp"
 #include "platform/process.hpp"
 #include "platform/tree_memory.hpp"
+#include "workload/arena_log.hpp"
 #include "workload/output_log.hpp"
 #include "workload/workload.hpp"
 
@@ -39,10 +40,14 @@ class Supervisor {
   /// Sees each line first, and returns the part that is the workload's own output.
   using LineReader = std::function<std::string_view(Stream, std::string_view)>;
 
-  Supervisor(const Options& options, SupervisorSettings settings, LineReader reader);
+  Supervisor(const Options& options, SupervisorSettings settings, Monitor& monitor,
+             LineReader reader);
 
   /// Starts a section of the log, and forgets the earlier output.
   void begin(std::string title);
+  void log_to(const std::filesystem::path& file) { log_.move_to(file); }
+  /// What the output has shown of them since the last call.
+  std::vector<Arena> take_arenas() { return arenas_.take(); }
   /// Throws std::system_error if the program cannot be started.
   void start(const Launch& launch);
   /// Throws Interrupted.
@@ -73,10 +78,12 @@ class Supervisor {
   [[nodiscard]] std::optional<End> check(const Limits& limits, double elapsed);
 
   Heartbeat heartbeat_;
+  Monitor& monitor_;
   LineReader reader_;
   OutputHandler on_output_;
   OutputLog log_;
   FailureClassifier classifier_;
+  ArenaLog arenas_;
   std::array<LineSplitter, 2> splitters_;
   std::array<std::deque<std::string>, 2> last_lines_;
   std::optional<std::int64_t> oom_kills_before_;

@@ -28,13 +28,14 @@ constexpr Bytes reserve_fraction = 100;
 }  // namespace
 
 WorkerWorkload::WorkerWorkload(Worker worker, const Options& options, SupervisorSettings settings)
-    : worker_(std::move(worker)),
+    : Workload(options, Residence::worker),
+      worker_(std::move(worker)),
       options_(options),
-      budget_(options),
+      budget_(options, &monitor()),
       reports_own_peak_(worker_.reports_own_peak),
-      supervisor_(options, std::move(settings), [this](Stream stream, std::string_view line) {
-        return read_line(stream, line);
-      }) {
+      supervisor_(
+          options, std::move(settings), monitor(),
+          [this](Stream stream, std::string_view line) { return read_line(stream, line); }) {
   require_program(worker_.argv.at(0), "The worker");
   if (worker_.start_timeout && !(*worker_.start_timeout > 0)) {
     throw OptionError("`start_timeout` must be a number of seconds above 0.");
@@ -108,7 +109,8 @@ TrialReport WorkerWorkload::attempt(TrialRequest request, std::optional<double> 
   if (sizes_run_.insert(size).second) request.warmup_steps = 1;
 
   report.wall_seconds = 0;
-  run_steps(request, options_, report, [&] { return step(size, deadline, report); });
+  run_steps(request, options_, monitor(), report, [&] { return step(size, deadline, report); });
+  report.details.arenas = supervisor_.take_arenas();
   if (report.outcome == Outcome::out_of_memory && is_spoiled(size, deadline)) {
     suspect_process_ = true;
   }
@@ -167,6 +169,21 @@ bool WorkerWorkload::start(std::optional<double> deadline, TrialReport& report) 
   return true;
 }
 
+void WorkerWorkload::profile(BatchSize size) {
+  if (!worker_.can_profile || !supervisor_.is_running()) return;
+  TrialReport report;
+  supervisor_.begin(fmt::format("profile of batch size {}", size));
+  supervisor_.memory().reset_peak();
+  supervisor_.tree().send(fmt::format("profile {}\n", size));
+  if (!await(Kind::ok, limits(std::nullopt, std::nullopt), "While profiling", report)) {
+    warnings_.push_back(
+        fmt::format("Batch size {} could not be profiled: {}", size,
+                    report.message.empty() ? "it went over the memory limit." : report.message));
+    supervisor_.stop(exit_patience_seconds);
+  }
+  supervisor_.take_arenas();  // They are no trial's.
+}
+
 // If releasing fails, a restart does the same.
 void WorkerWorkload::release(std::optional<double> deadline) {
   TrialReport ignored;
@@ -185,6 +202,7 @@ std::optional<StepTime> WorkerWorkload::step(BatchSize size, std::optional<doubl
                            fmt::format("At batch size {}", size), report);
   if (reply) {
     reports_own_peak_ = reports_own_peak_.value_or(false) || reply->measurement.peak_bytes;
+    if (reports_own_peak_ == false) monitor().read_memory(report);
   }
   read_memory(report);
   if (!reply) return std::nullopt;
@@ -265,6 +283,14 @@ void WorkerWorkload::annotate(Result& result) const {
   result.workload.insert(info_.begin(), info_.end());
   result.warnings.insert(result.warnings.end(), warnings_.begin(), warnings_.end());
   supervisor_.annotate(result);
+  monitor().annotate(result);
+  const auto provider = info_.find("provider");
+  if (provider != info_.end() && !to_lower(provider->second).starts_with("cpu") &&
+      reports_own_peak_ == false && !result.workload.contains("gpu")) {
+    result.warnings.push_back(
+        fmt::format("No GPU could be read, so on {} the memory limit bounds host memory only.",
+                    provider->second));
+  }
 }
 
 }  // namespace batchfit

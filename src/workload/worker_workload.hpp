@@ -21,6 +21,8 @@ struct Worker {
   std::optional<double> start_timeout = {};
   /// Whether its replies carry `peak_bytes`, where that is known beforehand.
   std::optional<bool> reports_own_peak = {};
+  /// It takes the request "profile N".
+  bool can_profile = false;
 };
 
 /// Runs steps in a long-lived process, and starts it again whenever it has to end.
@@ -33,6 +35,8 @@ class WorkerWorkload final : public Workload {
   WarmUp prepare() override;
   TrialReport run(const TrialRequest& request) override;
   void annotate(Result& result) const override;
+  void profile(BatchSize size) override;
+  void log_to(const std::filesystem::path& file) override { supervisor_.log_to(file); }
 
  private:
   [[nodiscard]] TrialReport attempt(TrialRequest request, std::optional<double> deadline);

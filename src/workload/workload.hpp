@@ -1,12 +1,14 @@
 #pragma once
 
 #include <exception>
+#include <filesystem>
 #include <functional>
 #include <optional>
 
 #include "analysis/allocation_trace.hpp"
 #include "batchfit/result.hpp"
 #include "batchfit/search.hpp"
+#include "telemetry/monitor.hpp"
 
 namespace batchfit {
 
@@ -21,7 +23,8 @@ struct Tracer {
 /// Something that can run a trial.
 class Workload {
  public:
-  Workload() = default;
+  /// Throws OptionError.
+  Workload(const Options& options, Residence residence) : monitor_(options, residence) {}
   Workload(const Workload&) = delete;
   Workload& operator=(const Workload&) = delete;
   virtual ~Workload() = default;
@@ -33,7 +36,19 @@ class Workload {
   /// The memory that a trial would be allowed now, if that is known without running one.
   virtual std::optional<Bytes> present_limit() { return std::nullopt; }
   /// Adds what only the workload knows.
-  virtual void annotate(Result& /*result*/) const {}
+  virtual void annotate(Result& result) const = 0;
+  /// Whether its steps run in this process.
+  [[nodiscard]] virtual bool runs_here() const { return false; }
+  /// Has a profile of this size written, outside any trial, if it can.
+  virtual void profile(BatchSize /*size*/) {}
+  /// Sends what it prints from now on to the end of `file`, if it is a process.
+  virtual void log_to(const std::filesystem::path& /*file*/) {}
+
+  [[nodiscard]] Monitor& monitor() { return monitor_; }
+  [[nodiscard]] const Monitor& monitor() const { return monitor_; }
+
+ private:
+  Monitor monitor_;
 };
 
 /// Called many times a second while a workload waits, with the memory that it holds.

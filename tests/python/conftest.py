@@ -6,6 +6,7 @@ import sys
 import textwrap
 from pathlib import Path
 
+import nvml_stand_in
 import pytest
 
 import batchfit
@@ -23,9 +24,8 @@ class Cli:
 
     def start(self, *arguments, **options):
         streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        return subprocess.Popen(
-            [BATCHFIT, *map(str, arguments)], cwd=self.folder, env=self.env, **streams | options
-        )
+        place = {"cwd": self.folder, "env": self.env}
+        return subprocess.Popen([BATCHFIT, *map(str, arguments)], **streams | place | options)
 
     def __call__(self, *arguments, **options):
         with self.start(*arguments, **options) as process:
@@ -72,6 +72,34 @@ def quick_collections():
 
 
 @pytest.fixture(autouse=True)
+def no_real_gpu(request, monkeypatch):
+    """Only the tests marked for it see this machine's GPUs, so the others pass anywhere."""
+    if not request.node.get_closest_marker("gpu"):
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+
+
+@pytest.fixture(scope="session")
+def nvml_library(tmp_path_factory):
+    return nvml_stand_in.build(tmp_path_factory.mktemp("nvml") / "libnvidia-ml.so.1")
+
+
+@pytest.fixture
+def nvml(nvml_library, cli, monkeypatch):
+    """Call it with a dict for each GPU, to put them in this process and in `cli`."""
+
+    def install(*gpus, library=nvml_library):
+        stand_in = nvml_stand_in.StandIn(library, cli.folder / "nvml.txt", *gpus)
+        monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+        cli.env.pop("CUDA_VISIBLE_DEVICES", None)
+        cli.env |= stand_in.environment
+        for name, value in stand_in.environment.items():
+            monkeypatch.setenv(name, value)
+        return stand_in
+
+    return install
+
+
+@pytest.fixture(autouse=True)
 def cache_folder(tmp_path, monkeypatch):
     folder = tmp_path / "cache"
     monkeypatch.setenv("BATCHFIT_CACHE_DIR", str(folder))
@@ -80,5 +108,5 @@ def cache_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def cli(tmp_path, cache_folder):
+def cli(tmp_path, cache_folder, no_real_gpu):
     return Cli(tmp_path)

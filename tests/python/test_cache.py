@@ -1,7 +1,12 @@
 import json
 import multiprocessing
 import os
+import signal
+import subprocess
+import sys
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -50,6 +55,8 @@ def test_a_model_that_counts_its_calls_still_hits():
     model.register_forward_hook(lambda m, *_: setattr(m, "calls", m.calls + 1))
     with pytest.warns(UserWarning, match="calls"):
         cached_probe(model, inputs)
+    with pytest.warns(UserWarning, match="calls"):
+        cached_probe(model, inputs, mode="infer")
     calls = model.calls
     assert (cached_probe(model, inputs), model.calls) == (8, calls)
 
@@ -91,10 +98,10 @@ def test_the_key_covers_what_changes_memory(monkeypatch):
     keys = []
 
     def add(input_fn=input_fn, **parts):
-        keys.append(Job(model, input_fn, **parts).fingerprint({}))
+        keys.append(Job(model, input_fn, **parts).fingerprint({}).key)
 
     add()
-    assert keys == [Job(*MODELS["distilbert"]()).fingerprint({})]
+    assert keys == [Job(*MODELS["distilbert"]()).fingerprint({}).key]
     add(lambda n: {"input_ids": torch.ones(n, 8, dtype=torch.long)})
     add(lambda n: {"input_ids": torch.ones(n, 9, dtype=torch.long)})
     add(lambda n: {"input_ids": torch.ones(n, 9, dtype=torch.int)})
@@ -117,6 +124,37 @@ def test_the_key_covers_what_changes_memory(monkeypatch):
         change()
         add()
     assert len({key.split("\n")[1] for key in keys}) == len(keys)
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        lambda on: SimpleNamespace(checkpointing=on),
+        lambda on: {"training": 1, "model": {"checkpointing": on}},
+        lambda on: [1, int(on)],
+        lambda on: np.int64(on),
+        lambda on: list(signal.Signals)[on],
+        lambda on: lambda: on,
+    ],
+)
+def test_a_setting_is_in_the_key_however_it_is_held(setting):
+    def key(on):
+        model = Limited()
+        model.args = setting(on)
+        return Job(model, inputs).fingerprint({}).key
+
+    assert key(True) == key(True) != key(False)
+
+
+def test_the_key_is_the_same_in_another_process():
+    source = """if True:
+        import torch
+        from batchfit.torch._job import Job
+        layer = torch.nn.TransformerEncoderLayer(8, 2, activation="gelu")
+        layer.names = {"a", "b", "c"}
+        print(Job(torch.compile(layer), lambda n: torch.ones(n, 8)).fingerprint({}).key)
+    """
+    assert len({subprocess.check_output([sys.executable, "-c", source]) for _ in range(2)}) == 1
 
 
 def with_size(size):

@@ -1,5 +1,6 @@
 """On a real accelerator: `make test-gpu`. Each search is held to a few GiB."""
 
+import shutil
 import subprocess
 import sys
 
@@ -137,3 +138,48 @@ def test_a_device_side_assert_is_raised_at_once(cuda):
     assert done.returncode != 0
     assert "max=" not in done.stdout
     assert "NothingFits" not in done.stderr
+
+
+def smi(*fields):
+    query = ["nvidia-smi", f"--query-gpu=uuid,{','.join(fields)}", "--format=csv,noheader,nounits"]
+    rows = (line.split(", ") for line in subprocess.check_output(query, text=True).splitlines())
+    return {uuid: values for uuid, *values in rows}
+
+
+@pytest.fixture
+def nvidia(cuda):
+    if not shutil.which("nvidia-smi"):
+        pytest.skip("needs NVIDIA's driver")
+
+
+BUSY = """if True:
+    import sys, time, torch
+    x = torch.ones(int(sys.argv[1]), 2**22, device="cuda")
+    end = time.time() + 2
+    while time.time() < end:
+        x.mul_(1).sum().item()
+"""
+
+
+@pytest.mark.usefixtures("nvidia")
+def test_the_readings_agree_with_nvidia_smi(cli):
+    gpu = cli.json("doctor")["gpus"][0]
+    name, total, celsius = smi("name", "memory.total", "temperature.gpu")[gpu["uuid"]]
+    assert (gpu["name"], gpu["now"]["total_bytes"] >> 20) == (name, int(total))
+    assert gpu["now"]["celsius"] == pytest.approx(int(celsius), abs=5)
+
+
+@pytest.mark.usefixtures("nvidia")
+def test_a_sweep_sees_the_gpu_work(cli):
+    command = ["--", sys.executable, "-c", BUSY, "{batch}"]
+    small, large = cli.json("sweep", "--batch-sizes=16,80", "--repeats=1", *command)["sizes"]
+    assert large["device_bytes"] - small["device_bytes"] == pytest.approx(GIB, rel=0.1)
+    assert large["usage"]["max_gpu_percent"] > 50
+    assert large["joules_per_item"] > 0
+
+
+@pytest.mark.usefixtures("nvidia")
+def test_a_command_is_held_to_a_limit_on_the_gpu(cli):
+    result = cli.json("max", "--memory-limit=3GiB", "--", sys.executable, "-c", BUSY, "{batch}")
+    assert result["limited_by"] == "memory_limit"
+    assert 2.8 * GIB < result["peak_bytes"] <= 3 * GIB

@@ -31,6 +31,6 @@ def test_every_flag_is_documented(cli):
 def test_the_stubs_list_what_the_classes_have():
     stubs = ast.parse(Path(batchfit.__file__).with_name("_core.pyi").read_text())
     classes = {node.name: node for node in stubs.body if isinstance(node, ast.ClassDef)}
-    for name in ("Measurement", "Trial", "Result"):
+    for name in ("Measurement", "Trial", "Result", "SizeSummary", "Finding"):
         declared = {member.name for member in classes[name].body if member.name[0] != "_"}
         assert declared == {member for member in dir(getattr(batchfit, name)) if member[0] != "_"}

@@ -1,11 +1,12 @@
 import collections
+import io
 import multiprocessing
 import time
 
 import pytest
 import torch
 from torch import nn
-from torch.utils.data import DataLoader, IterableDataset
+from torch.utils.data import ChainDataset, DataLoader, IterableDataset
 from torch_helpers import Limited, pairs
 
 import batchfit
@@ -92,7 +93,9 @@ class Handing(IterableDataset):
         return self.get()
 
 
-@pytest.mark.parametrize("wrap", [lambda samples: samples, Stream, Handing])
+@pytest.mark.parametrize(
+    "wrap", [lambda samples: samples, Stream, Handing, lambda s: ChainDataset([Stream(s)])]
+)
 def test_a_one_shot_iterator_is_refused_untouched(wrap):
     samples = (pair for pair in pairs(100))
     with pytest.raises(TypeError, match="one-shot"):
@@ -152,10 +155,41 @@ Pair = collections.namedtuple("Pair", "x y")
         (TwoInputs, ({"mask": X, "x": X}, 1), LOSS),
         (TwoInputs, {"mask": X, "x": X, "index": 7, "labels": 1}, LOSS),
         (OwnLoss, {"x": X, "labels": 1}, None),
+        (OwnLoss, (X, 1), None),
+        (lambda most: nn.DataParallel(Limited(most)), {"image": X, "label": 1}, LOSS),
     ],
 )
 def test_tuple_and_dict_batches(model, sample, loss_fn):
     assert search(model(12), [sample] * 50, loss_fn=loss_fn, step=1, headroom=0) == 12
+
+
+@pytest.mark.parametrize(("sample", "settings"), [("text", {}), (X, {"collate_fn": list})])
+def test_a_list_of_samples_is_one_argument(sample, settings):
+    model = Limited(12)
+    model.register_forward_pre_hook(lambda _, args: torch.ones(len(args[0]), 4))
+    options = {"mode": "infer", "headroom": 0}
+    assert batchfit.torch.find_max(model, lambda n: [sample] * n, **options).batch_size == 12
+    result = batchfit.torch.find_max(
+        model, dataset=[sample] * 99, dataloader_kwargs=settings, **options
+    )
+    assert result.batch_size == 12
+
+
+def test_a_target_that_nothing_uses_is_warned_of():
+    assert "pass loss_fn=" in str(batchfit.torch.find_max(Limited(), dataset=pairs(4)).warnings)
+
+
+def test_an_open_file_is_wound_back():
+    class Lines(IterableDataset):
+        def __init__(self):
+            self.file = io.StringIO("1\n" * 30)
+
+        def __iter__(self):
+            return ((X, int(line)) for line in self.file)
+
+    lines = Lines()
+    assert search(Limited(), lines, step=1) == 30
+    assert len(list(lines)) == 30
 
 
 def test_workers_and_the_collate_function_are_the_users():

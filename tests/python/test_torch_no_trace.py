@@ -2,6 +2,7 @@ import os
 import random
 import signal
 import warnings
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -261,6 +262,41 @@ def test_the_users_own_generators_are_restored():
         return input_fn(2).tolist()
 
     assert draws(search=True) == draws(search=False)
+
+
+def test_a_generator_inside_a_split_dataset_is_restored():
+    class Noisy:
+        def __init__(self):
+            self.generator = np.random.default_rng(0)
+
+        def __getitem__(self, index):
+            return torch.full((4,), self.generator.random())
+
+    subset = torch.utils.data.Subset(Noisy(), range(9))
+    batchfit.torch.find_max(Limited(), dataset=subset, mode="infer")
+    assert subset[0].equal(Noisy()[0])
+
+
+def test_tensors_in_dicts_and_outside_the_model_are_restored():
+    model = Limited(20)
+    model.statistics, model.masks = {"mean": [torch.zeros(4)]}, {}
+    model.config = SimpleNamespace(problem_type=None)
+    average = torch.optim.swa_utils.AveragedModel(model.linear)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+
+    def step(batch):
+        model.statistics["mean"][0].lerp_(batch["x"].mean(0), 0.1)
+        model.masks[len(batch["x"])] = torch.ones(1)
+        model.config.problem_type = "regression"
+        model(**batch).sum().backward()
+        optimizer.step()
+        average.update_parameters(model.linear)
+
+    before = state_of(model, average)
+    batchfit.torch.find_max(model, inputs, step=step)
+    assert state_of(model, average) == before
+    assert not model.statistics["mean"][0].any()
+    assert (model.masks, model.config.problem_type) == ({}, None)
 
 
 def test_a_loss_with_parameters_of_its_own_is_restored():

@@ -106,6 +106,19 @@ def test_a_loss_is_found_in_any_output(wrap):
     assert all(0 not in gradient for gradient in gradients)
 
 
+def test_a_loss_beside_the_logits_is_the_one_that_is_used():
+    model, gradients = returning(lambda y: (y, 7 * y.sum())), []
+    model.linear.bias.register_hook(lambda gradient: gradients.append(gradient[0].item()))
+    largest(model, high=1)
+    assert set(gradients) == {7}
+
+
+def test_an_exported_model_has_no_mode_to_set():
+    batch = {"input": {0: torch.export.Dim("batch")}}
+    model = torch.export.export(nn.Linear(4, 2), (torch.ones(3, 4),), dynamic_shapes=batch).module()
+    assert largest(model, lambda n: torch.ones(n, 4), high=9, mode="infer") == 9
+
+
 def test_loss_fn_gets_the_outputs_and_on_request_the_inputs():
     assert largest(Limited(5), loss_fn=lambda outputs: outputs.sum()) == 5
     assert largest(Limited(5), loss_fn=lambda y, given: (y - given["x"][:, :2]).square()) == 5
@@ -170,6 +183,8 @@ def returning(output):
         ),
         (Limited().to("meta"), {}, ValueError, "batchfit.torch.estimate"),
         (Limited().requires_grad_(False), {}, ValueError, "mode='infer'"),
+        (Limited(), {"optimizer": torch.optim.SGD(Limited().parameters())}, ValueError, "none of"),
+        (nn.Embedding(2, 2, sparse=True), {}, ValueError, "optimizer="),
         (nn.LazyLinear(2), {}, ValueError, "one batch first"),
         (returning(lambda y: "text"), {}, TypeError, "Cannot extract a loss.*loss_fn="),
         (returning(lambda y: y.argmax(1)), {}, TypeError, "Cannot extract a loss"),

@@ -75,5 +75,5 @@ def tune(
 def _search(goal: Goal, options: dict[str, Any], **parts: Any) -> Result:
     job = Job(**parts)
     if options.get("cache_key"):
-        options["cache_key"] = f"{options['cache_key']}\n{job.fingerprint(options)}"
+        options["cache_key"] = f"{options['cache_key']}\n{job.fingerprint(options).key}"
     return job.search(goal, options)

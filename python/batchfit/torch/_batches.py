@@ -29,6 +29,8 @@ class Batches:
     workers = 0
     # Batches that each worker loads ahead.
     backlog = 0
+    # A batch is a list with an item for each sample, and no (x, y).
+    lists_samples = False
 
     def next(self, batch_size: int) -> Any:
         return batch_size
@@ -87,7 +89,7 @@ class MadeBatches(Batches):
             raise ValueError(
                 f"`input_fn` returned the same shapes for every batch size up to "
                 f"{max(self._forms)}, so nothing was learned. Make its argument the length of the "
-                "batch axis."
+                "batch axis; if it slices data, that is shorter than the smallest size allowed."
             )
 
     # A function such as `lambda n: data[:n]` stops growing without a word.
@@ -116,7 +118,7 @@ def form_of(value: Any) -> str:
         return str(sorted((str(name), form_of(item)) for name, item in value.items()))
     if isinstance(value, list | tuple):
         return str([form_of(item) for item in value])
-    if value is None or isinstance(value, bool | int):
+    if value is None or isinstance(value, bool | int | float):
         return repr(value)
     if hasattr(value, "shape"):
         return f"{type(value).__name__}{list(value.shape)}"

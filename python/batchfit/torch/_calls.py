@@ -21,6 +21,8 @@ class Signature:
 
     def __init__(self, function: Callable[..., object]) -> None:
         function = getattr(function, "_orig_mod", function)
+        if isinstance(function, torch.nn.DataParallel | torch.nn.parallel.DistributedDataParallel):
+            function = getattr(function.module, "_orig_mod", function.module)
         try:
             forward = function.forward if isinstance(function, torch.nn.Module) else function
             parameters = list(inspect.signature(forward).parameters.values())
@@ -33,6 +35,8 @@ class Signature:
         self.takes_any_name = _Kind.VAR_KEYWORD in kinds
         self.takes_any_number = _Kind.VAR_POSITIONAL in kinds
         self._most = len(positional)
+        # As in forward(tokens, targets=None), which then returns the loss.
+        self.target_name = next((name for name in _TARGET_NAMES if name in self.names), None)
 
     def takes(self, count: int) -> bool:
         return len(self.required) <= count and (self.takes_any_number or count <= self._most)
@@ -42,7 +46,16 @@ def whole_batch(batch: Any) -> Call:
     """All of it goes to the model, and is the target too."""
     if isinstance(batch, Mapping):
         return Call((), batch, batch)
-    return Call(tuple(batch) if type(batch) in (list, tuple) else (batch,), {}, batch)
+    return Call(tuple(batch) if type(batch) is tuple else (batch,), {}, batch)
+
+
+def with_target(call: Call, model: Signature) -> Call:
+    """For a model that computes its own loss. The call's target is None if the model got it."""
+    if call.target is None or any(value is call.target for value in call.kwargs.values()):
+        return call._replace(target=None)
+    if model.target_name is None:
+        return call
+    return Call(call.args, {**call.kwargs, model.target_name: call.target}, None)
 
 
 def loaded_batch(batch: Any, model: Signature, *, needs_target: bool) -> Call:

@@ -23,7 +23,7 @@ class Watcher(TorchDispatchMode):  # type: ignore[no-untyped-call]
 
 
 class FirstStepWatcher(Watcher):
-    """Sees a real step's writes before they happen, and which of its tensors outlive it."""
+    """Sees a real step's writes to older tensors in advance, and which of its own outlive it."""
 
     def __init__(self, before_write: Callable[[torch.Tensor], None]) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
@@ -37,7 +37,8 @@ class FirstStepWatcher(Watcher):
         kwargs = kwargs or {}
         self.operations += 1
         for tensor in written_by(func, args, kwargs):
-            self._before_write(tensor)
+            if is_plain(tensor) and tensor.untyped_storage()._cdata not in self._made:
+                self._before_write(tensor)
         result = func(*args, **kwargs)
         for tensor in made_by(func, result):
             if is_plain(tensor):

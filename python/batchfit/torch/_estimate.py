@@ -128,7 +128,7 @@ class _Tracer:
         self._owners: list[object] = [item for item in (model, optimizer) if item is not None]
         self._owners += [loss_fn] if isinstance(loss_fn, torch.nn.Module) else []
         self._batches = MadeBatches(input_fn, torch.device("meta"))
-        self._step = BuiltInStep(model, optimizer, loss_fn, loaded=False)
+        self._step = BuiltInStep(model, optimizer, loss_fn)
         self._hides_workspace = False
         self.weights = _bytes_of((*model.parameters(), *model.buffers()))
         self.gradients = self.optimizer_state = 0

@@ -3,45 +3,68 @@
 from __future__ import annotations
 
 import hashlib
+import json
+import logging
 import os
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from enum import Enum
 from functools import partial
-from types import CodeType
-from typing import TYPE_CHECKING, Any
+from numbers import Number
+from types import CodeType, FunctionType, ModuleType
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 
 from batchfit.torch._batches import form_of
+from batchfit.torch._reach import closure_of, reachable
 
 if TYPE_CHECKING:
     from batchfit.torch._job import Job
 
 _ALLOCATOR_VARIABLES = re.compile(r"PYTORCH_\w*(ALLOC_CONF|WATERMARK)|MALLOC_|CUBLAS_WORKSPACE")
 _BOOKKEEPING = frozenset(vars(torch.nn.Module())) | {"name_or_path", "_name_or_path"}
+_DEEPEST = 4
+_LONGEST = 300
 
 
-def fingerprint(job: Job, sample: object) -> str:
-    """A line for people, then a digest."""
+class Fingerprint(NamedTuple):
+    label: str
+    facts: dict[str, str]
+
+    @property
+    def key(self) -> str:
+        """A line for people, then a digest."""
+        text = json.dumps(self.facts).encode()
+        return f"{self.label}\n{hashlib.sha256(text).hexdigest()}"
+
+    def differences(self, other: Fingerprint) -> set[str]:
+        return {name for name, _ in self.facts.items() ^ other.facts.items()}
+
+
+def fingerprint(job: Job, sample: object) -> Fingerprint:
     device = job.adapters[0]
     memory = device.memory()
-    facts = [
-        f"{job.mode} {form_of(sample)}",
-        f"{device.describe()} {memory and memory.total_bytes}",
-        *_environment(job.device),
-        *(_value(function) for function in (job.loss_fn, job.step, job.eval_step)),
-        *_optimizer(job.optimizer),
-        str((job.batches.size, job.batches.workers, job.batches.backlog)),
-    ]
-    configs: set[int] = set()
-    for module in job.modules:
-        facts.extend(_module(module, configs))
-        if job.mode is None:
-            facts.append(str(module.training))
-    text = re.sub(r"0x[0-9a-f]{6,}", "", "\n".join(facts))
-    digest = hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()
-    return f"{type(job.model).__name__}, {job.mode or 'own step'}, {device.describe()}\n{digest}"
+    texts = [len(text) for text in reachable([sample]) if isinstance(text, str)]
+    facts = {
+        "batch": f"{job.mode} {form_of(sample)} {texts}",
+        "loader": str((job.batches.size, job.batches.workers, job.batches.backlog)),
+        "device": f"{device.describe()} {memory and memory.total_bytes}",
+        "environment": str(list(_environment(job.device))),
+        "optimizer": str(list(_optimizer(job.optimizer))),
+        **{name: _value(getattr(job, name)) for name in ("loss_fn", "step", "eval_step")},
+    }
+    described: dict[int, str] = {}
+    for index, module in enumerate(job.modules):
+        facts[str(index)] = str([*_structure(module), job.mode or module.training])
+        for name, value in vars(module).items():
+            if name not in _BOOKKEEPING and not name.startswith("_torchdynamo"):
+                # Layers share their configuration, which is long.
+                text = described.get(id(value)) or described.setdefault(id(value), _value(value))
+                facts[f"{index}.{name}"] = text
+    label = f"{type(job.model).__name__}, {job.mode or 'own step'}, {device.describe()}"
+    return Fingerprint(label, facts)
 
 
 def _environment(device: torch.device) -> Iterator[str]:
@@ -77,40 +100,47 @@ def _optimizer(optimizer: torch.optim.Optimizer | None) -> Iterator[str]:
         yield f"{sum(parameter.numel() for parameter in group['params'])} {_value(settings)}"
 
 
-def _module(module: torch.nn.Module, configs: set[int]) -> Iterator[str]:
+def _structure(module: torch.nn.Module) -> Iterator[str]:
     library = sys.modules.get(type(module).__module__.partition(".")[0])
-    yield f"{_name(type(module))} {getattr(library, '__version__', '')} {module.extra_repr()}"
-    yield _value(type(module).forward) + str(list(module._modules.keys()))
+    settings = re.sub(r"0x[0-9a-f]{6,}", "", module.extra_repr())
+    yield f"{_name(type(module))} {getattr(library, '__version__', '')} {settings}"
+    yield _value(getattr(type(module).forward, "__code__", None)) + str(list(module._modules))
     for name, tensor in (*module._parameters.items(), *module._buffers.items()):
         if tensor is not None:
             yield f"{name} {form_of(tensor)} {tensor.stride()} {tensor.requires_grad}"
-    for name, value in vars(module).items():
-        if name in _BOOKKEEPING:
-            continue
-        if name == "config" and hasattr(value, "__dict__"):
-            # Hugging Face keeps the attention implementation here, and shares it among layers.
-            if id(value) not in configs:
-                configs.add(id(value))
-                yield _value({k: v for k, v in vars(value).items() if k not in _BOOKKEEPING})
-        elif not isinstance(value, list | dict | set):  # Those are records more often than not.
-            yield f"{name}={_value(value)}"
 
 
-def _value(value: Any) -> str:
-    if value is None or isinstance(value, bool | int | float | str | torch.dtype):
+def _value(value: Any, depth: int = 0) -> str:
+    """Settings as text that is the same in every process."""
+    if value is None or isinstance(value, Number | str | Enum | torch.dtype):
         return repr(value)
     if isinstance(value, torch.Tensor):
         return form_of(value)
-    if isinstance(value, Mapping):
-        return str(sorted((str(name), _value(item)) for name, item in value.items()))
-    if isinstance(value, list | tuple):
-        return str([_value(item) for item in value])
+    if isinstance(value, CodeType):
+        return f"{value.co_code.hex()} {value.co_names} {_value(value.co_consts, depth)}"
+    opaque = (type, ModuleType, torch.nn.Module, torch.optim.Optimizer, logging.Logger)
+    if depth == _DEEPEST or isinstance(value, opaque):
+        return _name(value if isinstance(value, type) else type(value))
+    return f"{_name(type(value))}{[_value(part, depth + 1) for part in _parts_of(value)]}"
+
+
+def _parts_of(value: Any) -> Iterable[object]:
     if isinstance(value, partial):
-        return _value((value.func, value.keywords))
-    code = getattr(value, "__code__", value)
-    if isinstance(code, CodeType):
-        return f"{code.co_code.hex()} {code.co_names} {_value(code.co_consts)}"
-    return _name(value if hasattr(value, "__qualname__") else type(value))
+        return value.func, value.args, value.keywords
+    if isinstance(value, FunctionType):
+        is_torch = (value.__module__ or "").startswith("torch.")
+        return (value.__qualname__,) if is_torch else (value.__code__, *closure_of(value))
+    if hasattr(value, "__qualname__"):
+        return (value.__qualname__,)
+    if isinstance(value, list | tuple | set | frozenset | Mapping) and len(value) > _LONGEST:
+        return (len(value),)
+    if isinstance(value, set | frozenset):
+        return sorted(map(_value, value))
+    if isinstance(value, list | tuple):
+        return value
+    named = value if isinstance(value, Mapping) else getattr(value, "__dict__", {})
+    kept = (item for item in named.items() if item[0] not in _BOOKKEEPING)
+    return [part for item in kept for part in item]
 
 
 def _name(kind: Any) -> str:

@@ -7,6 +7,7 @@ import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -157,7 +158,8 @@ class TorchHarness(Harness):
         watcher = FirstStepWatcher(self._snapshot.save_before_write)
         with uncompiled(), watcher:
             if "step" in self._unwatched and self._job.mode is not None:
-                self._job.model.train(self._job.mode == "train")
+                with suppress(NotImplementedError):  # An exported model has one mode.
+                    self._job.model.train(self._job.mode == "train")
                 for module in self._snapshot.modules:
                     module.note_mode_change()
             returned = _figures(work(batch))

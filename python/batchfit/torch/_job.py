@@ -16,7 +16,7 @@ from batchfit._harness import DeviceMemory, Goal, Harness, OnTrial
 from batchfit.torch._batches import Batches, DataRanOutError, MadeBatches
 from batchfit.torch._compiler import compiler_sandbox
 from batchfit.torch._devices import CachingDevice, adapter_for, choose_device, devices_of
-from batchfit.torch._fingerprint import fingerprint
+from batchfit.torch._fingerprint import Fingerprint, fingerprint
 from batchfit.torch._harness import TorchHarness
 from batchfit.torch._loader import LoadedBatches
 from batchfit.torch._random_state import RandomState
@@ -45,7 +45,8 @@ class Job:
         device: torch.device | str | None = None,
         trace: bool | str = "auto",
     ) -> None:
-        check_model(model, "train" if mode is None else mode, optimizer)
+        # A user's step may hold master weights of its own.
+        check_model(model, "train" if mode is None else mode, optimizer if step is None else None)
         _check_functions(step, eval_step, loss_fn, trace)
         self.model = model
         # The user's own step finds the modules in the modes that it would find without a search.
@@ -72,6 +73,9 @@ class Job:
         self, goal: Goal, options: dict[str, Any], on_trial: OnTrial | None = None
     ) -> _core.Result:
         _core.check_options(**options)
+        # PyTorch reads its own device, and work on the CPU has nothing to do with a GPU.
+        if self.device.type == "cpu" or not {"objective", "output_dir"} & set(options):
+            options = {"gpu": "none", **options}
         self._find_devices()
         with ExitStack() as stack:
             stack.enter_context(torch.inference_mode(False) if self._trains else ExitStack())
@@ -98,7 +102,7 @@ class Job:
         _warn_of_traces(snapshot, trainers)
         return result
 
-    def fingerprint(self, options: dict[str, Any]) -> str:
+    def fingerprint(self, options: dict[str, Any]) -> Fingerprint:
         self._find_devices()
         random_state = self._random_state()
         try:
@@ -109,7 +113,7 @@ class Job:
 
     def present_limit(self, options: dict[str, Any]) -> int | None:
         self._find_devices()
-        return _core.present_limit(_Idle(self), **options)
+        return _core.present_limit(_Idle(self), **{"gpu": "none", **options})
 
     @property
     def _trains(self) -> bool:
@@ -136,7 +140,8 @@ class Job:
             if self._trains and not optimizers:
                 optimizers = [default_optimizer(self.model)]
             optimizer = optimizers[0] if optimizers else None
-            step = BuiltInStep(self.model, optimizer, self.loss_fn, loaded=self.loads_data)
+            loader = self.batches if self.loads_data else None
+            step = BuiltInStep(self.model, optimizer, self.loss_fn, loader=loader)
         trainers = Trainers(optimizers, *(list(helpers) for helpers in self._helpers))
         if self.step is not None and self._trains:
             trainers.find_others(self.model.parameters())
@@ -206,6 +211,14 @@ def check_model(model: object, mode: object, optimizer: object) -> None:
         raise TypeError(
             "`optimizer` must be an optimizer that has been made, such as "
             f"torch.optim.SGD(model.parameters()), not {optimizer!r}."
+        )
+    groups = getattr(optimizer, "param_groups", ())
+    trained = {id(parameter) for group in groups for parameter in group["params"]}
+    if isinstance(optimizer, torch.optim.Optimizer) and trained.isdisjoint(
+        map(id, model.parameters())
+    ):
+        raise ValueError(
+            "`optimizer` has none of the model's parameters. Make it from model.parameters()."
         )
     if any(map(torch.nn.parameter.is_lazy, (*model.parameters(), *model.buffers()))):
         raise ValueError(

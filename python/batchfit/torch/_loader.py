@@ -9,6 +9,7 @@ from torch.utils.data import DataLoader, IterableDataset, RandomSampler, default
 
 from batchfit.torch._batches import Batches, DataRanOutError
 from batchfit.torch._nested import to_device
+from batchfit.torch._reach import reachable
 
 _WORKER_SETTINGS = ("prefetch_factor", "timeout", "multiprocessing_context", "worker_init_fn")
 _OTHER_SETTINGS = ("num_workers", "collate_fn", "pin_memory", "drop_last", "generator")
@@ -22,6 +23,8 @@ class LoadedBatches(Batches):
         if isinstance(dataset, DataLoader):
             self._settings = _settings_of(dataset) | self._settings
             dataset = dataset.dataset
+        held = (item for owner in _streams_in(dataset) for item in _attributes_of(owner))
+        self._files = [(file, at) for file in held if (at := _position_in(file)) is not None]
         self._dataset = _as_dataset(dataset)
         self._owners = [dataset, *self._settings.values()]
         self._device = device
@@ -50,10 +53,19 @@ class LoadedBatches(Batches):
         return to_device(batch, self._device)
 
     def sample(self, batch_size: int) -> Any:
-        return to_device(next(self._full_batches(batch_size, {})), self._device)
+        try:
+            return to_device(next(self._full_batches(batch_size, {})), self._device)
+        finally:
+            self._rewind()
 
     def end_trial(self) -> None:
         self._stream = None  # Which stops its workers.
+        self._rewind()
+
+    def _rewind(self) -> None:
+        for file, position in self._files:
+            if not file.closed:
+                file.seek(position)
 
     def owners(self) -> list[object]:
         return self._owners
@@ -86,7 +98,9 @@ class LoadedBatches(Batches):
         loader = DataLoader(self._dataset, batch_size, collate_fn=self._collate, **settings)
         while True:
             most = 0
-            for collated, *batch in loader:
+            self._rewind()
+            for collated, uncollated, *batch in loader:
+                self.lists_samples = uncollated
                 # With __getitems__, a dataset may hand over columns rather than samples.
                 count = batch_size if self._order is not None else collated
                 most = max(most, count)
@@ -105,13 +119,20 @@ class LoadedBatches(Batches):
 
 
 class _Counted:
-    """A collate function that also tells how many samples it had. Workers may pickle it."""
+    """A collate function that also tells how many samples it had, and whether it only lists them."""
 
     def __init__(self, collate: Callable[[Any], Any]) -> None:
         self._collate = collate
+        self._lists_samples: bool | None = None
 
-    def __call__(self, samples: Any) -> tuple[int, Any]:
-        return _length_of(samples) or 0, self._collate(samples)
+    def __call__(self, samples: Any) -> tuple[int, bool, Any]:
+        count, batch = _length_of(samples) or 0, self._collate(samples)
+        suspect = isinstance(samples, list) and isinstance(batch, list | tuple)
+        if suspect and self._lists_samples is None:
+            # Two texts look like an (x, y), until there are three.
+            longer = len(batch) == count and len(self._collate(samples + samples[:1])) > count
+            self._lists_samples = longer
+        return count, bool(self._lists_samples), batch
 
 
 class _Endless:
@@ -144,26 +165,43 @@ def _as_dataset(dataset: Any) -> Any:
             f"`dataset` must be a Dataset, a list or an iterable of samples, not "
             f"{type(dataset).__name__}."
         )
-    if _reads_once(dataset):
+    if any(map(_reads_once, _streams_in(dataset))):
         raise _one_shot("The dataset")
     return dataset if isinstance(dataset, IterableDataset) else _Stream(dataset)
 
 
+def _streams_in(dataset: object) -> list[Any]:
+    """The dataset, and the iterable datasets that it wraps or chains."""
+    inner = (item for item in reachable([dataset]) if isinstance(item, IterableDataset))
+    return [dataset, *(item for item in inner if item is not dataset)]
+
+
 def _reads_once(dataset: Iterable[Any]) -> bool:
     """Whether it is an iterator, or goes on with one that it holds. No sample is taken."""
-    resets = isinstance(dataset, IterableDataset)
-    if isinstance(dataset, Iterator) and not resets:
+    if isinstance(dataset, Iterator) and not isinstance(dataset, IterableDataset):
         return True
     attributes = getattr(dataset, "__dict__", {})
     held = {
         name: value
         for name, value in attributes.items()
-        if isinstance(value, Iterator) and not isinstance(value, io.IOBase)
+        if isinstance(value, Iterator) and _position_in(value) is None
     }
     first = iter(dataset)
-    if first is not dataset and first is iter(dataset):
+    if first is not dataset and _position_in(first) is None and first is iter(dataset):
         return True
     return any(attributes.get(name) is value for name, value in held.items())
+
+
+def _attributes_of(owner: object) -> Iterable[Any]:
+    return getattr(owner, "__dict__", {}).values()
+
+
+def _position_in(file: object) -> int | None:
+    """None unless it is a file that can be wound back."""
+    try:
+        return file.tell() if isinstance(file, io.IOBase) and file.seekable() else None
+    except (OSError, ValueError):
+        return None
 
 
 def _settings_of(loader: DataLoader[Any]) -> dict[str, Any]:

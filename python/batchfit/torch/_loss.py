@@ -19,9 +19,9 @@ def loss_in(outputs: object) -> torch.Tensor:
             "no tensor that needs a gradient. Pass loss_fn=, return a loss from the model, or use "
             "mode='infer'."
         )
-    # Detection models return the terms of their loss one by one.
-    if all(tensor.dim() == 0 for tensor in learning):
-        return sum(learning[1:], learning[0])
+    # Some models return (logits, loss), and detection models the terms of their loss one by one.
+    if scalars := [tensor for tensor in learning if tensor.dim() == 0]:
+        return sum(scalars[1:], scalars[0])
     return _as_scalar(learning[0])
 
 

@@ -5,6 +5,10 @@ from typing import Any
 
 import torch
 
+from batchfit.torch._nested import tensors_in
+
+_HOLDERS = (torch.Tensor, dict, list, tuple)
+_MODULES_OWN = frozenset(vars(torch.nn.Module()))
 _REGISTRIES = ("_parameters", "_buffers", "_modules")
 
 
@@ -18,12 +22,18 @@ class ModuleState:
         self._attributes = dict(vars(module))
         self._registries = {name: dict(vars(module)[name].items()) for name in _REGISTRIES}
         self._follows_mode = False
+        own = [value for name, value in self._attributes.items() if name not in _MODULES_OWN]
+        self._loose = list(tensors_in([value for value in own if isinstance(value, _HOLDERS)]))
+        self._dicts = [(value, dict(value)) for value in own if isinstance(value, dict)]
+        # Hugging Face's models note in it which loss their first labels called for.
+        config = getattr(self._attributes.get("config"), "__dict__", {})
+        self._config = config, dict(config)
         has_extra = type(module).get_extra_state is not torch.nn.Module.get_extra_state
         self._extra = [copy.deepcopy(module.get_extra_state())] if has_extra else []
 
     def loose_tensors(self) -> list[torch.Tensor]:
-        """Those that are attributes, and neither parameters nor buffers."""
-        return [value for value in self._attributes.values() if isinstance(value, torch.Tensor)]
+        """Those in its attributes, which are neither parameters nor buffers."""
+        return self._loose
 
     def note_mode_change(self) -> None:
         """Call straight after train() or eval(), which some modules extend."""
@@ -31,12 +41,15 @@ class ModuleState:
 
     def drop_new_tensors(self) -> None:
         """Forget caches and hidden states, which were made for one batch size."""
+        self._restore_dicts()
         if self._has_new_tensors():
             training = self._module.training
             self._restore_attributes()
             self._module.training = training
 
     def restore(self) -> None:
+        self._restore_dicts()
+        self._config[0].update(self._config[1])
         if self._follows_mode or self._has_new_tensors():
             self._restore_attributes()
         for name in self._changed():
@@ -53,6 +66,15 @@ class ModuleState:
             if type(self._attributes.get(name)) in (int, float)
             and vars(self._module).get(name) != self._attributes[name]
         ]
+
+    def _restore_dicts(self) -> None:
+        for now, before in self._dicts:
+            changed = _differing(before, now)
+            if any(
+                _holds_tensor(now.get(key)) or _holds_tensor(before.get(key)) for key in changed
+            ):
+                now.clear()
+                now.update(before)
 
     def _changed(self) -> list[str]:
         return _differing(self._attributes, vars(self._module))

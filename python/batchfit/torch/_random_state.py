@@ -1,13 +1,14 @@
 """The state of the global random generators, and of those that the user's objects hold."""
 
 import functools
-import inspect
 import random
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
+
+from batchfit.torch._reach import reachable
 
 Undo = Callable[[], object]
 
@@ -26,8 +27,7 @@ class RandomState:
             api = getattr(torch, device.type, None)
             if device.type != "cpu" and hasattr(api, "get_rng_state"):
                 self._undo.append(_device_undo(api, device))
-        for owner in owners:
-            self._undo.extend(filter(None, map(_generator_undo, _held_by(owner))))
+        self._undo.extend(filter(None, map(_generator_undo, reachable(owners))))
 
     def restore(self) -> None:
         for undo in self._undo:
@@ -36,26 +36,6 @@ class RandomState:
 
 def _device_undo(api: Any, device: torch.device) -> Undo:
     return functools.partial(api.set_rng_state, api.get_rng_state(device), device)
-
-
-def _held_by(owner: Any) -> Iterator[object]:
-    yield owner
-    if isinstance(owner, functools.partial):
-        for part in (owner.func, *owner.args, *owner.keywords.values()):
-            yield from _held_by(part)
-    elif inspect.ismethod(owner):
-        yield from _held_by(owner.__self__)
-        yield from _held_by(owner.__func__)
-    elif inspect.isfunction(owner):
-        yield from (owner.__globals__.get(name) for name in owner.__code__.co_names)
-        yield from owner.__defaults__ or ()
-        for cell in owner.__closure__ or ():
-            try:
-                yield cell.cell_contents
-            except ValueError:  # Not assigned yet.
-                continue
-    else:
-        yield from getattr(owner, "__dict__", {}).values()
 
 
 def _generator_undo(value: Any) -> Undo | None:

@@ -60,6 +60,8 @@ class Snapshot:
         self._unsaved: dict[int, list[torch.Tensor]] = {}
         likely += self._set_aside(unlikely)
         with_gradient = [p for p in parameters if trains and p.grad is not None]
+        self._known = {_storage_key(data) for _, data, _ in self._tensors}
+        self._known |= {_storage_key(p.grad) for p in with_gradient if p.grad is not None}
         try:
             vault = self._open_vault(likely + with_gradient, host_is_idle)
             for data in likely:
@@ -72,12 +74,11 @@ class Snapshot:
             raise
         self._versions = [(data, data._version) for data in self._still_unsaved()]
 
-    @property
-    def has_unsaved(self) -> bool:
-        return bool(self._unsaved)
-
     def save_before_write(self, tensor: torch.Tensor) -> None:
-        for data in self._unsaved.pop(_storage_key(tensor), ()) if is_plain(tensor) else ():
+        """Also one that is no part of the model, such as an average of its weights."""
+        key = _storage_key(tensor)
+        stranger = key not in self._known
+        for data in self._unsaved.pop(key, [tensor.detach()] if stranger else []):
             # These are few, and their total is unknown, so they share one more file.
             self._save(self._vaults[1] if self._vaults[1:] else self._open_vault([data]), data)
 

@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 
-from batchfit.torch._calls import Call, Signature, loaded_batch, whole_batch
+from batchfit.torch._calls import Call, Signature, loaded_batch, whole_batch, with_target
 from batchfit.torch._devices import devices_of
 from batchfit.torch._loss import checked_loss, lacks_labels, loss_in
 from batchfit.torch._nested import tensors_in
+
+if TYPE_CHECKING:
+    from batchfit.torch._batches import Batches
 
 _ABOUT_DEVICES = re.compile(
     r"same device|should be the same|is on \S+, different from|not on the expected device"
@@ -27,13 +30,14 @@ class BuiltInStep:
         optimizer: torch.optim.Optimizer | None,
         loss_fn: Callable[..., torch.Tensor] | None,
         *,
-        loaded: bool,
+        loader: "Batches | None" = None,
     ) -> None:
-        """`loaded`: batches come from a DataLoader, and hold the target beside the input."""
+        """The batches of a `loader` hold the target beside the input."""
+        loaded = loader is not None
         self._model = model
         self._optimizer = optimizer
         self._loss_fn = loss_fn if optimizer is not None else None
-        self._loaded = loaded
+        self._loader = loader
         self._signature = Signature(model)
         self._needs_target = self._loss_fn is not None and _takes_target(self._loss_fn, loaded)
         if self._needs_target and not loaded and _is_from_torch(loss_fn):
@@ -44,11 +48,7 @@ class BuiltInStep:
         self.lacked_labels = False
 
     def __call__(self, batch: Any) -> None:
-        call = (
-            loaded_batch(batch, self._signature, needs_target=self._needs_target)
-            if self._loaded
-            else whole_batch(batch)
-        )
+        call = self._arrange(batch)
         if self._optimizer is None:
             with torch.no_grad():
                 self._forward(call)
@@ -58,6 +58,16 @@ class BuiltInStep:
             # A training loop's variables hold the outputs until the step has ended.
             _held = self._backward(call)
             self._optimizer.step()
+
+    def _arrange(self, batch: Any) -> Call:
+        if self._loader is None:
+            return whole_batch(batch)
+        parts = [batch] if self._loader.lists_samples else batch
+        call = loaded_batch(parts, self._signature, needs_target=self._needs_target)
+        if self._optimizer is not None and self._loss_fn is None:
+            call = with_target(call, self._signature)
+            self.lacked_labels = call.target is not None
+        return call
 
     def _backward(self, call: Call) -> tuple[torch.Tensor, object]:
         assert self._optimizer is not None
@@ -88,7 +98,7 @@ class BuiltInStep:
 
     def _loss(self, outputs: Any, target: object) -> torch.Tensor:
         if self._loss_fn is None:
-            self.lacked_labels = lacks_labels(outputs)
+            self.lacked_labels |= lacks_labels(outputs)
             return loss_in(outputs)
         if _is_from_torch(self._loss_fn):
             outputs = getattr(outputs, "logits", outputs)
@@ -102,6 +112,12 @@ def default_optimizer(model: torch.nn.Module, *, foreach: bool | None = None) ->
         raise ValueError(
             "The model has no trainable parameters. Use mode='infer', or set requires_grad on "
             "those to train."
+        )
+    tables = (torch.nn.Embedding, torch.nn.EmbeddingBag)
+    if any(isinstance(m, tables) and m.sparse and m.weight.requires_grad for m in model.modules()):
+        raise ValueError(
+            "The model has sparse gradients, which the default AdamW cannot take. Pass the "
+            "optimizer that you train with as optimizer=."
         )
     return torch.optim.AdamW(trainable, lr=1e-5, foreach=foreach)
 

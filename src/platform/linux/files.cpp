@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <linux/magic.h>
+#include <sys/file.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -19,13 +20,15 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr mode_t by_umask = 0666;
+
 bool write_all(const Descriptor& file, std::string_view text) {
   while (!text.empty()) {
     const auto written = write(file.get(), text.data(), text.size());
     if (written < 0 && errno != EINTR) return false;
     if (written > 0) text.remove_prefix(static_cast<std::size_t>(written));
   }
-  return fsync(file.get()) == 0 || errno == EINVAL;
+  return true;
 }
 
 }  // namespace
@@ -35,14 +38,37 @@ void write_atomically(const fs::path& file, std::string_view text) {
   static std::atomic<unsigned> drafts = 0;
   const std::string draft = fmt::format("{}{}{}-{}-{:.0f}", file.string(), draft_mark, getpid(),
                                         drafts++, now_seconds() * 1e6);
-  constexpr mode_t by_umask = 0666;
   const Descriptor output(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, by_umask));
-  if (output.is_open() && write_all(output, text) && rename(draft.c_str(), file.c_str()) == 0) {
+  if (output.is_open() && write_all(output, text) &&
+      (fsync(output.get()) == 0 || errno == EINVAL) && rename(draft.c_str(), file.c_str()) == 0) {
     return;
   }
   const int cause = errno;
   if (output.is_open()) unlink(draft.c_str());
   throw std::system_error(cause, std::generic_category(), file.string());
+}
+
+void append_to(const fs::path& file, std::string_view text) {
+  const Descriptor output(open(file.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, by_umask));
+  if (!output.is_open() || !write_all(output, text)) {
+    throw std::system_error(errno, std::generic_category(), file.string());
+  }
+}
+
+std::vector<fs::path> entries_of(const fs::path& folder) {
+  std::vector<fs::path> entries;
+  std::error_code error;
+  for (fs::directory_iterator at(folder, error), end; !error && at != end; at.increment(error)) {
+    entries.push_back(at->path());
+  }
+  return entries;
+}
+
+std::shared_ptr<void> lock_folder(const fs::path& folder) {
+  auto held = std::make_shared<Descriptor>(open(folder.c_str(), O_RDONLY | O_CLOEXEC));
+  // Some network file systems have no locks, which is no reason to stop.
+  const bool taken = flock(held->get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+  return taken ? nullptr : held;
 }
 
 fs::path user_cache_folder() {

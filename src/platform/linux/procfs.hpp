@@ -10,19 +10,16 @@
 
 #include <sys/types.h>
 
+#include "platform/files.hpp"
+
 // Reading /proc and /sys.
 namespace batchfit {
-
-/// Empty if the file cannot be read.
-std::string read_kernel_file(const std::filesystem::path& path);
 
 /// The number after `key` at the start of a line, as in "MemTotal: 12 kB" or "oom_kill 3".
 std::optional<std::int64_t> find_field(std::string_view text, std::string_view key);
 
 /// A host-wide file of /proc, which BATCHFIT_PROCFS_ROOT relocates.
 std::filesystem::path procfs_path(std::string_view relative);
-/// A path under /sys, which BATCHFIT_SYSFS_ROOT relocates. Other paths are left alone.
-std::filesystem::path sysfs_path(std::string_view absolute);
 
 // These two allocate nothing, so they are safe after a fork.
 /// Zero if the process is gone.

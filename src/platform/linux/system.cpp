@@ -4,9 +4,11 @@
 #include <chrono>
 #include <csignal>
 #include <cstdlib>
+#include <ctime>
 #include <system_error>
 
 #include <fcntl.h>
+#include <fmt/format.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -39,6 +41,19 @@ double now_seconds() {
   return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
+std::string local_time(double moment) {
+  const auto wall = std::chrono::system_clock::now().time_since_epoch();
+  const double seconds = std::chrono::duration<double>(wall).count() + (moment - now_seconds());
+  const auto whole = static_cast<std::time_t>(seconds);
+  std::tm parts{};
+  localtime_r(&whole, &parts);
+  return fmt::format("{}-{:02}-{:02} {:02}:{:02}:{:02}.{:03}", parts.tm_year + 1900,
+                     parts.tm_mon + 1, parts.tm_mday, parts.tm_hour, parts.tm_min, parts.tm_sec,
+                     static_cast<int>(1000 * (seconds - static_cast<double>(whole))));
+}
+
+std::int64_t own_process_id() { return getpid(); }
+
 std::optional<fs::path> find_program(const std::string& name) {
   if (name.find('/') != std::string::npos) {
     return is_program(name) ? std::optional<fs::path>(name) : std::nullopt;
@@ -66,6 +81,14 @@ fs::path create_temporary_file(std::string_view prefix, std::string_view suffix)
   std::string path = (fs::temp_directory_path() / prefix).string().append("XXXXXX").append(suffix);
   const Descriptor file(mkostemps(path.data(), static_cast<int>(suffix.size()), O_CLOEXEC));
   if (!file.is_open()) throw std::system_error(errno, std::generic_category(), path);
+  return path;
+}
+
+fs::path create_temporary_folder(std::string_view prefix) {
+  std::string path = (fs::temp_directory_path() / prefix).string().append("XXXXXX");
+  if (mkdtemp(path.data()) == nullptr) {
+    throw std::system_error(errno, std::generic_category(), path);
+  }
   return path;
 }
 

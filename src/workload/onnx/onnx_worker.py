@@ -26,7 +26,7 @@ CUDA = "CUDAExecutionProvider"
 ALIASES = {"trt": "tensorrt", "directml": "dml"}
 # TensorRT is never the default: it builds an engine for each batch size, which takes minutes.
 DEFAULT_GPUS = ("cuda", "rocm", "migraphx", "dml")
-GPUS = (*DEFAULT_GPUS, "tensorrt", "nvtensorrtrtx", "webgpu")
+PROFILED_STEPS = 4
 ALLOCATION_FAILURE = (
     r"(?i)bad.alloc|failed to allocate|cannot allocate|alloc_failed|(out of|not enough) memory"
 )
@@ -56,6 +56,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--dim", action="append", default=[])
     parser.add_argument("--input", action="append", default=[])
     parser.add_argument("--batch-axis", default="")
+    parser.add_argument("--log-arenas", action="store_true")
+    parser.add_argument("--profile-folder", default=".")
     arguments = parser.parse_args()
     if arguments.threads is not None and not 0 < arguments.threads < 2**31:
         raise UsageError(f"--threads must be a count of 1 or more, not {arguments.threads}.")
@@ -161,7 +163,10 @@ class Model:
         self.feeds: dict[int, dict[str, onnx_inputs.Array]] = {}
         self.outputs: object = None
         self.passed: set[int] = set()
+        self.profile_folder: str = arguments.profile_folder
 
+        if arguments.log_arenas:
+            self.runtime.set_default_logger_severity(1)  # A session's own level shows none.
         check_model_file(self.path)
         if CUDA in self.providers and hasattr(self.runtime, "preload_dlls"):
             self.runtime.preload_dlls()  # Finds CUDA libraries that pip installed.
@@ -176,9 +181,12 @@ class Model:
         self.inputs.build(1)  # Refuses unusable samples before the search starts.
         self._settle()
 
-    def _open(self) -> Any:
+    def _open(self, profile: str = "") -> Any:
         options = self.runtime.SessionOptions()
         options.intra_op_num_threads = self.threads
+        if profile:
+            options.enable_profiling = True
+            options.profile_file_prefix = profile
         try:
             # By path, so that weight files are looked for beside the model.
             session = self.runtime.InferenceSession(
@@ -209,12 +217,6 @@ class Model:
         say("info", f"provider {self.providers[0]}")
         say("info", f"inputs {self.inputs.describe()}")
         say("info", f"onnxruntime {self.runtime.__version__}")
-        if short_name(self.providers[0]) in GPUS:
-            say(
-                "warning",
-                f"Device memory is not measured on {self.providers[0]}, so --memory-limit bounds "
-                "host memory only.",
-            )
 
     def step(self, size: int) -> float:
         if size not in self.feeds:
@@ -243,7 +245,15 @@ class Model:
             return "(Check each --dim. If the model needs real values, give them with --input.)"
         return ""
 
-    def release(self) -> None:
+    def profile(self, size: int) -> None:
+        """In a session of its own, since profiling slows every run."""
+        path = os.path.join(self.profile_folder, f"batch_{size}_profile.json")
+        self.release(path)
+        for _ in range(PROFILED_STEPS):
+            self.step(size)
+        os.replace(self.session.end_profiling(), path)
+
+    def release(self, profile: str = "") -> None:
         """Starts a new session, as shrinking the arena is not enough.
 
         That can leave a large region, and always leaves the memory plans. A size that meets an
@@ -254,7 +264,7 @@ class Model:
         self.ballast = b""
         gc.collect()
         trim_heap()
-        self.session = self._open()
+        self.session = self._open(profile)
         self._settle()
 
 
@@ -263,12 +273,16 @@ def answer(model: Model, request: str) -> None:
         model.release()
         say("ok")
         return
-    step = re.fullmatch(r"step ([1-9]\d*)", request)
+    step = re.fullmatch(r"(step|profile) ([1-9]\d*)", request)
     if not step:
         raise UsageError(f"The request '{request}' is unknown. Send 'step N' or 'release'.")
-    size = int(step[1])
+    size = int(step[2])
     try:
-        say("ok", f"seconds={model.step(size):.9f}")
+        if step[1] == "profile":
+            model.profile(size)
+            say("ok")
+        else:
+            say("ok", f"seconds={model.step(size):.9f}")
     except UsageError:
         raise
     except Exception as error:

@@ -1,0 +1,164 @@
+#include <algorithm>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "analysis/findings.hpp"
+#include "analysis/summary.hpp"
+#include "core/quantities.hpp"
+
+namespace batchfit {
+namespace {
+
+// Utilization is the share of time in which the GPU, or its memory, did anything at all. It says
+// nothing of how much, so no title is firmer than "probably".
+struct Verdict {
+  std::string_view kind;
+  bool is_problem;
+  std::string_view title;
+  std::string_view meaning;
+  std::string_view advice;
+};
+
+constexpr Verdict idle{"gpu_idle", true, "The GPU was hardly used",
+                       "Either the work ran elsewhere, or it was too short to be seen.",
+                       "Check the provider or device that the workload uses, and --gpu."};
+constexpr Verdict memory_bound{
+    "memory_bound", false, "Probably memory-bound",
+    "Memory was busy for more of the time than kernels ran. That measures time, not bandwidth.",
+    "A larger batch is unlikely to help. Lower precision or fused operators move fewer bytes."};
+constexpr Verdict compute_bound{
+    "compute_bound", false, "Probably compute-bound",
+    "A kernel ran nearly all the time, though not necessarily on all of the GPU.",
+    "A larger batch has little left to gain. Lower precision or an optimizing compiler may."};
+constexpr Verdict starved{
+    "starved", true, "Possibly starved of input",
+    "The GPU was idle for much of the time. A command's start-up counts in that too.",
+    "Speed up decoding and loading, overlap them with the model, or use a longer input."};
+
+const Verdict* verdict_on(const SizeSummary& size) {
+  const Usage usage = size.details.usage.value_or(Usage{});
+  if (!usage.average_gpu_percent || !size.items_per_second) return nullptr;
+  const double gpu = *usage.average_gpu_percent;
+  const double memory = usage.average_memory_percent.value_or(0);
+  if (usage.max_gpu_percent.value_or(gpu) < 5) return &idle;
+  if (memory >= 80 && memory >= gpu) return &memory_bound;
+  if (gpu >= 85) return &compute_bound;
+  return gpu < 60 ? &starved : nullptr;
+}
+
+// Small sizes leave any GPU idle, so only the answer and those above it are judged.
+void judge_utilization(Result& result, const SizeSummary& answer) {
+  for (const Verdict* verdict : {&idle, &memory_bound, &compute_bound, &starved}) {
+    const SizeSummary* first = nullptr;
+    std::vector<std::string> sizes;
+    for (const SizeSummary& size : result.sizes) {
+      if (size.batch_size < answer.batch_size || verdict_on(size) != verdict) continue;
+      if (first == nullptr) first = &size;
+      sizes.push_back(std::to_string(size.batch_size));
+    }
+    if (first == nullptr) continue;
+    result.findings.push_back(
+        {std::string(verdict->kind), verdict->is_problem, first->batch_size,
+         fmt::format("{} at batch size {}", verdict->title, list_in_words(sizes)),
+         fmt::format("At {}:{} {}", first->batch_size, describe_utilization(*first),
+                     verdict->meaning),
+         std::string(verdict->advice)});
+  }
+}
+
+void find_throttling(Result& result) {
+  const auto share = [](const SizeSummary& size) {
+    return size.details.usage.value_or(Usage{}).throttled_percent.value_or(0);
+  };
+  constexpr double notable_percent = 10;
+  std::vector<std::string> sizes;
+  for (const SizeSummary& size : result.sizes) {
+    if (share(size) >= notable_percent) sizes.push_back(std::to_string(size.batch_size));
+  }
+  if (sizes.empty()) return;
+  const SizeSummary& worst = *std::ranges::max_element(result.sizes, {}, share);
+  const Usage usage = worst.details.usage.value_or(Usage{});
+  std::string evidence =
+      fmt::format("At {}, the driver held the clocks down in {:.0f}% of the samples, for: {}.",
+                  worst.batch_size, share(worst), fmt::join(usage.throttled_by, ", "));
+  if (usage.max_celsius) evidence += fmt::format(" It reached {:.0f} C.", *usage.max_celsius);
+  const bool only_power = usage.throttled_by == std::vector<std::string>{"power cap"};
+  result.findings.push_back(
+      {"throttled",
+       true,
+       worst.batch_size,
+       "The GPU was throttled at batch size " + list_in_words(sizes),
+       evidence,
+       only_power
+           ? "That is usual at full load. A higher power limit would raise the clocks."
+           : "Check the cooling and the power supply, and sweep again: the ranking may change.",
+       {{"throttled_share", share(worst) / 100}}});
+}
+
+void describe_energy(Result& result, const SizeSummary& answer) {
+  if (!answer.joules_per_item || verdict_on(answer) == &idle) return;
+  const SizeSummary* least = &answer;
+  for (const SizeSummary& size : result.sizes) {
+    if (is_ranked(size) && size.joules_per_item && size.joules_per_item < least->joules_per_item) {
+      least = &size;
+    }
+  }
+  const double joules = *answer.joules_per_item;
+  const double saving = 1 - least->joules_per_item.value_or(joules) / joules;
+  constexpr double worth_saving = 0.05;
+  result.findings.push_back(
+      {"energy",
+       false,
+       answer.batch_size,
+       fmt::format("Energy per item at batch size {}: {} J", answer.batch_size,
+                   format_rate(joules)),
+       fmt::format("The GPU drew {:.0f} W on average. The rest of the machine is not counted.",
+                   joules * answer.items_per_second.value_or(0)),
+       saving < worth_saving
+           ? "No other size took notably less."
+           : fmt::format("Batch size {} took {:.0f}% less; --objective energy chooses by this.",
+                         least->batch_size, 100 * saving),
+       {{"joules_per_item", joules}}});
+}
+
+void find_waiting_cpu(Result& result, const SizeSummary& answer) {
+  const Usage usage = answer.details.usage.value_or(Usage{});
+  const bool may_be_on_gpu = usage.average_gpu_percent || gpu_bytes(answer);
+  if (may_be_on_gpu || usage.average_cpu_percent.value_or(100) >= 50) return;
+  result.findings.push_back(
+      {"waiting", false, answer.batch_size, "The workload spent much of its time waiting",
+       fmt::format("At {}:{} No GPU was read.", answer.batch_size, describe_utilization(answer)),
+       "It may wait for input, for a disk or a network, or for a device that batchfit cannot "
+       "read."});
+}
+
+}  // namespace
+
+std::string describe_utilization(const SizeSummary& size) {
+  const Usage usage = size.details.usage.value_or(Usage{});
+  const auto figure = [](double average, std::optional<double> most) {
+    return fmt::format("{:.0f}%", average) + (most ? fmt::format(" (at most {:.0f}%)", *most) : "");
+  };
+  if (usage.average_gpu_percent) {
+    std::string text =
+        " GPU utilization averaged " + figure(*usage.average_gpu_percent, usage.max_gpu_percent);
+    if (usage.average_memory_percent) {
+      text += ", and memory utilization " +
+              figure(*usage.average_memory_percent, usage.max_memory_percent);
+    }
+    return text + ".";
+  }
+  if (!usage.average_cpu_percent) return "";
+  return " CPU use averaged " + figure(*usage.average_cpu_percent, usage.max_cpu_percent) +
+         " of one core.";
+}
+
+void find_bottlenecks(Result& result, const SizeSummary& answer) {
+  judge_utilization(result, answer);
+  find_throttling(result);
+  find_waiting_cpu(result, answer);
+  describe_energy(result, answer);
+}
+
+}  // namespace batchfit

@@ -1,0 +1,153 @@
+#include <algorithm>
+#include <cmath>
+#include <iterator>
+
+#include <fmt/format.h>
+
+#include "analysis/findings.hpp"
+#include "analysis/summary.hpp"
+#include "core/quantities.hpp"
+
+namespace batchfit {
+namespace {
+
+constexpr double least_slowdown = 0.05;
+
+struct Drop {
+  const SizeSummary* from;
+  const SizeSummary* to;
+  double slowdown;
+};
+
+std::vector<Drop> find_drops(const std::vector<SizeSummary>& sizes, const Noise& noise) {
+  const auto timed = static_cast<int>(std::ranges::count_if(
+      sizes, [](const SizeSummary& size) { return size.items_per_second.has_value(); }));
+  std::vector<Drop> drops;
+  const SizeSummary* best = nullptr;
+  for (const SizeSummary& size : sizes) {
+    if (!size.items_per_second) continue;
+    const double ratio =
+        best != nullptr ? *size.items_per_second / best->items_per_second.value_or(1) : 2;
+    if (ratio > 1) {
+      best = &size;
+    } else if (1 - ratio >= least_slowdown - 1e-9 &&
+               noise.excludes(-std::log(ratio), *best, size, timed * (timed - 1) / 2)) {
+      drops.push_back({best, &size, 1 - ratio});
+    }
+  }
+  return drops;
+}
+
+std::string list_bytes(const std::vector<Bytes>& amounts) {
+  std::vector<std::string> texts;
+  std::ranges::transform(amounts, std::back_inserter(texts), format_bytes);
+  return list_in_words(texts);
+}
+
+// Those that the smaller size did not make. Two within a hundredth of each other are the same.
+std::vector<Bytes> new_allocations(const Drop& drop) {
+  std::vector<Bytes> fresh = large_allocations(*drop.to);
+  for (const Bytes known : large_allocations(*drop.from)) {
+    const auto same = std::ranges::find_if(
+        fresh, [&](Bytes bytes) { return std::abs(bytes - known) <= known / 100; });
+    if (same != fresh.end()) fresh.erase(same);
+  }
+  return fresh;
+}
+
+// The likelier ones first. The counters can make a cause likely, and prove none.
+std::string possible_causes(const Drop& drop, bool allocates) {
+  const Usage usage = drop.to->details.usage.value_or(Usage{});
+  const bool on_gpu = gpu_bytes(*drop.to) || usage.max_gpu_percent.value_or(0) > 0;
+  const bool nearly_full =
+      usage.gpu_total_bytes && usage.max_gpu_used_bytes > *usage.gpu_total_bytes / 10 * 9;
+  std::vector<std::pair<bool, std::string>> causes{
+      {usage.average_memory_percent >= 80, "memory bandwidth"},
+      {false, on_gpu ? "a working set that has outgrown the L2 cache"
+                     : "a working set that has outgrown the L2 cache or the last level"},
+      {allocates, "allocation overhead"},
+      {nearly_full || drop.slowdown > 0.5,
+       on_gpu ? "spilling to host memory, which Windows drivers do instead of failing"
+              : "swapping, or a GPU spilling to host memory"}};
+  std::ranges::stable_partition(causes, &std::pair<bool, std::string>::first);
+  std::string text;
+  for (const auto& [likely, cause] : causes) {
+    text += (text.empty() ? "" : "; ") + cause + (likely ? " (the figures point to this)" : "");
+  }
+  return text;
+}
+
+Finding describe(const Drop& drop, const std::string& unit, const Noise& noise) {
+  const BatchSize before = drop.from->batch_size;
+  Finding finding{
+      "degradation", true, drop.to->batch_size,
+      fmt::format("Degradation at batch size {}: {:.1f}% slower than {}", drop.to->batch_size,
+                  100 * drop.slowdown, before),
+      fmt::format("Throughput falls from {} to {} {}/s{}.",
+                  format_rate(drop.from->items_per_second.value_or(0)),
+                  format_rate(drop.to->items_per_second.value_or(0)), unit,
+                  noise.is_known() ? ", which is beyond the noise" : "; the noise is unknown")};
+  finding.figures = {{"slowdown", drop.slowdown}, {"reference_batch_size", before}};
+  const auto less = memory_bytes(*drop.from);
+  const auto more = memory_bytes(*drop.to);
+  if (less && more) {
+    finding.figures["memory_increase_bytes"] = static_cast<double>(*more - *less);
+    finding.evidence +=
+        fmt::format(" Memory goes from {} to {} ({}{}).", format_bytes(*less), format_bytes(*more),
+                    *more >= *less ? "+" : "-", format_bytes(std::abs(*more - *less)));
+  }
+  const std::vector<Bytes> fresh = new_allocations(drop);
+  if (!fresh.empty()) {
+    finding.figures["new_large_allocations"] = static_cast<double>(fresh.size());
+    finding.evidence +=
+        fresh.size() == 1
+            ? fmt::format(" It makes a new large allocation of {}.", list_bytes(fresh))
+            : fmt::format(" It makes new large allocations of {}.", list_bytes(fresh));
+  }
+  finding.evidence += describe_utilization(*drop.to);
+  finding.advice = fmt::format("Stay at or below {}. Possible causes: {}.", before,
+                               possible_causes(drop, !fresh.empty()));
+  return finding;
+}
+
+void find_large_allocations(Result& result) {
+  const auto several = std::ranges::find_if(
+      result.sizes, [](const SizeSummary& size) { return large_allocations(size).size() > 1; });
+  if (several == result.sizes.end()) return;
+  const std::vector<Bytes> amounts = large_allocations(*several);
+  result.findings.push_back(
+      {"large_allocations",
+       true,
+       several->batch_size,
+       fmt::format("Several large allocations at batch size {}, which is a red flag",
+                   several->batch_size),
+       fmt::format("The arena took {}. It grows by doubling, so it may hold far more than the "
+                   "model uses.",
+                   list_bytes(amounts)),
+       "If memory is short, use a smaller size, or set arena_extend_strategy to kSameAsRequested.",
+       {{"count", static_cast<double>(amounts.size())}}});
+}
+
+}  // namespace
+
+void find_degradation(Result& result) {
+  const Noise noise(result.sizes);
+  const std::vector<Drop> drops = find_drops(result.sizes, noise);
+  // Sizes that fall behind the same one are told of together.
+  for (auto drop = drops.begin(); drop != drops.end();) {
+    Finding finding = describe(*drop, result.unit, noise);
+    const SizeSummary* from = drop->from;
+    if (from->batch_size < result.fastest_batch_size) {
+      finding.advice.replace(0, finding.advice.find('.'), "Avoid it, though larger sizes recover");
+    }
+    std::vector<std::string> others;
+    for (++drop; drop != drops.end() && drop->from == from; ++drop) {
+      others.push_back(fmt::format("{} ({:.1f}%)", drop->to->batch_size, 100 * drop->slowdown));
+    }
+    if (!others.empty()) finding.evidence += " Also slower: " + list_in_words(others) + ".";
+    result.findings.push_back(std::move(finding));
+  }
+  find_large_allocations(result);
+}
+
+}  // namespace batchfit

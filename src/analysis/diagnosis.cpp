@@ -1,0 +1,225 @@
+#include "analysis/diagnosis.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include <fmt/format.h>
+
+#include "analysis/findings.hpp"
+#include "analysis/summary.hpp"
+#include "core/failure.hpp"
+#include "core/quantities.hpp"
+
+namespace batchfit {
+namespace {
+
+// However heavy the noise, a size this far behind is no tie.
+constexpr double widest_tie = 0.05;
+
+double merit(const SizeSummary& size, Objective objective) {
+  if (!is_ranked(size)) return 0;
+  if (objective == Objective::throughput) return size.items_per_second.value_or(0);
+  return size.joules_per_item ? 1 / *size.joules_per_item : 0;
+}
+
+const SizeSummary* best_of(const std::vector<SizeSummary>& sizes, Objective objective) {
+  const SizeSummary* best = nullptr;
+  for (const SizeSummary& size : sizes) {
+    const double to_beat = best != nullptr ? merit(*best, objective) * (1 + 1e-9) : 0;
+    if (merit(size, objective) > to_beat) best = &size;
+  }
+  return best;
+}
+
+Limit limit_of(const Result& result, const SizeSummary& failed) {
+  const bool short_input = std::ranges::any_of(result.trials, [&](const Trial& trial) {
+    return trial.batch_size == failed.batch_size && trial.rule == short_input_rule;
+  });
+  return short_input ? Limit::dataset : as_limit(failed.outcome.value_or(Outcome::error));
+}
+
+void explain_limit(Result& result) {
+  const auto failed = std::ranges::find_if(result.sizes, [&](const SizeSummary& size) {
+    return size.batch_size > result.max_batch_size && size.outcome &&
+           size.outcome != Outcome::error && size.outcome != Outcome::too_small;
+  });
+  result.limited_by = failed != result.sizes.end() ? limit_of(result, *failed) : Limit::high;
+  if (result.max_batch_size == result.sizes.back().batch_size) return;
+  result.reason += fmt::format(" {} is the largest size that passed.", result.max_batch_size);
+}
+
+void find_failures(Result& result) {
+  const auto skipped = [&](const SizeSummary& size) { return !size.outcome; };
+  for (auto size = result.sizes.begin(); size != result.sizes.end(); ++size) {
+    if (!size->outcome || size->outcome == Outcome::ok) continue;
+    const bool last =
+        size + 1 != result.sizes.end() && std::all_of(size + 1, result.sizes.end(), skipped);
+    const char* advice = "Stay below it, or free some memory.";
+    if (size->outcome == Outcome::error) {
+      advice = "Read its log. If the error means out of memory, name it with --oom-pattern.";
+    } else if (size->outcome == Outcome::too_small) {
+      advice = "Use a larger size.";
+    } else if (size->outcome != Outcome::memory_limit && size->outcome != Outcome::out_of_memory) {
+      advice = "Stay below it.";
+    }
+    result.findings.push_back(
+        {"failure", true, size->batch_size,
+         fmt::format("Batch size {} failed ({}), and is not ranked", size->batch_size,
+                     to_string(*size->outcome)),
+         fmt::format("{}{}{}", size->message.empty() ? "No reason was recorded" : size->message,
+                     size->message.ends_with('.') ? "" : ".",
+                     last ? " Larger sizes were skipped." : ""),
+         advice});
+  }
+}
+
+void describe_optimum(Result& result, const SizeSummary& best) {
+  const double rate = best.items_per_second.value_or(0);
+  Finding finding{
+      "optimal", false, best.batch_size, fmt::format("Optimal batch size: {}", best.batch_size),
+      fmt::format("It has the highest throughput, {} {}/s.", format_rate(rate), result.unit)};
+  finding.figures["items_per_second"] = rate;
+  const Usage usage = best.details.usage.value_or(Usage{});
+  if (const auto bytes = memory_bytes(best)) {
+    const bool on_gpu = gpu_bytes(best).has_value();
+    finding.figures["memory_bytes"] = static_cast<double>(*bytes);
+    finding.evidence +=
+        fmt::format(" It takes {} of {}memory", format_bytes(*bytes), on_gpu ? "GPU " : "");
+    const bool of_card = on_gpu && usage.gpu_total_bytes;
+    // An arena on a GPU that could not be read has nothing to do with the host's limit.
+    const bool of_limit = !on_gpu || best.details.device_bytes;
+    const auto whole = of_card ? usage.gpu_total_bytes : result.memory_limit_bytes;
+    if ((of_card || of_limit) && whole && *whole > 0) {
+      const double share = static_cast<double>(*bytes) / static_cast<double>(*whole);
+      finding.figures["memory_share"] = share;
+      finding.evidence += fmt::format(", {} of the {} {}", format_percent(share),
+                                      format_bytes(*whole), of_card ? "on the card" : "allowed");
+      if (share < 0.6 && best.batch_size < result.max_batch_size) {
+        finding.advice = "Leave the rest free: the larger sizes that would use it were no faster.";
+      }
+    }
+    finding.evidence += ".";
+  }
+  finding.evidence += describe_utilization(best);
+  if (best.batch_size == result.sizes.back().batch_size && result.sizes.size() > 1) {
+    finding.advice = "It is the largest size of the sweep, so try larger ones too.";
+  } else if (best.batch_size == result.sizes.front().batch_size && best.batch_size > 1) {
+    finding.advice = "It is the smallest size of the sweep, so try smaller ones too.";
+  }
+  result.findings.push_back(std::move(finding));
+}
+
+void find_tie(Result& result, const SizeSummary& best, double tolerance, const Noise& noise) {
+  const auto rivals = static_cast<int>(std::ranges::count_if(result.sizes, is_ranked)) - 1;
+  for (const SizeSummary& size : result.sizes) {
+    if (size.batch_size >= best.batch_size) return;
+    if (!is_ranked(size)) continue;
+    const double ratio = merit(size, Objective::throughput) / merit(best, Objective::throughput);
+    const bool close = 1 - ratio <= tolerance + 1e-12;
+    if (!close && (!noise.is_known() || 1 - ratio >= widest_tie ||
+                   noise.excludes(std::log((1 - tolerance) / ratio), size, best, rivals))) {
+      continue;
+    }
+    Finding finding{"tie",
+                    false,
+                    size.batch_size,
+                    fmt::format("Batch size {} is the smallest that ties with it", size.batch_size),
+                    fmt::format("It is {:.1f}% slower, which is within {}.", 100 * (1 - ratio),
+                                close ? "the tolerance" : "the noise"),
+                    "Prefer it where latency or memory matters.",
+                    {{"slowdown", 1 - ratio}}};
+    const auto saved = memory_bytes(best).value_or(0) - memory_bytes(size).value_or(0);
+    if (memory_bytes(size) && saved > 0) {
+      finding.evidence += fmt::format(" It takes {} less.", format_bytes(saved));
+    }
+    result.reason += fmt::format(" {} ties with it.", size.batch_size);
+    result.findings.push_back(std::move(finding));
+    return;
+  }
+}
+
+void describe_noise(Result& result, const Noise& noise) {
+  constexpr double heavy = 0.05;
+  if (!noise.is_known()) {
+    result.findings.push_back({"noise", false, 0, "The noise is unknown",
+                               "With one run a size, a difference of a few percent may be chance.",
+                               "Sweep with --repeats 5 before you act on a small difference."});
+  } else if (noise.spread() > heavy) {
+    result.findings.push_back(
+        {"noise",
+         true,
+         0,
+         "The timings are noisy",
+         fmt::format(
+             "Runs of one size varied by about {:.0f}%, so only large differences are certain.",
+             100 * noise.spread()),
+         "Stop other work on the machine, lengthen each run, or raise --repeats.",
+         {{"spread", noise.spread()}}});
+  }
+}
+
+}  // namespace
+
+std::string list_in_words(const std::vector<std::string>& items) {
+  constexpr std::size_t most = 12;
+  const std::size_t shown = std::min(items.size(), most);
+  std::string text;
+  for (std::size_t index = 0; index < shown; ++index) {
+    if (index > 0) text += index + 1 == items.size() ? " and " : ", ";
+    text += items[index];
+  }
+  return shown < items.size() ? fmt::format("{} and {} more", text, items.size() - shown) : text;
+}
+
+void conclude_sweep(Result& result, double tolerance, Objective objective) {
+  result.goal = Goal::sweep;
+  result.findings.clear();
+  const SizeSummary* fastest = best_of(result.sizes, Objective::throughput);
+  if (fastest == nullptr) {
+    find_failures(result);
+    return;
+  }
+  const SizeSummary* chosen = best_of(result.sizes, objective);
+  const SizeSummary& answer = chosen != nullptr ? *chosen : *fastest;
+  for (const SizeSummary& size : result.sizes) {
+    if (size.outcome == Outcome::ok) result.max_batch_size = size.batch_size;
+  }
+  result.batch_size = answer.batch_size;
+  result.fastest_batch_size = fastest->batch_size;
+  result.items_per_second = answer.items_per_second;
+  result.confidence_interval = answer.confidence_interval;
+  result.latency_seconds = answer.latency_seconds;
+  result.peak_bytes = answer.peak_bytes ? answer.peak_bytes : memory_bytes(answer);
+  result.joules_per_item = answer.joules_per_item;
+  result.reason = &answer == fastest
+                      ? fmt::format("{} is the fastest of the sizes swept.", answer.batch_size)
+                      : fmt::format("{} takes the least energy for each item; {} is the fastest.",
+                                    answer.batch_size, fastest->batch_size);
+
+  const Noise noise(result.sizes);
+  describe_optimum(result, *fastest);
+  find_tie(result, *fastest, tolerance, noise);
+  explain_limit(result);
+  find_degradation(result);
+  find_failures(result);
+  find_bottlenecks(result, answer);
+  find_slow_operators(result, answer);
+  describe_noise(result, noise);
+}
+
+Result with_diagnosis(Result result) {
+  if (result.goal == Goal::sweep) return result;
+  result.sizes = summarize_sizes(result.trials);
+  result.findings.clear();
+  const auto answer = std::ranges::find(result.sizes, result.batch_size, &SizeSummary::batch_size);
+  if (answer == result.sizes.end()) return result;
+  // The search's own estimate also allows for drift, and a page must not show two.
+  if (result.items_per_second) {
+    answer->items_per_second = result.items_per_second;
+    answer->confidence_interval = result.confidence_interval;
+  }
+  find_bottlenecks(result, *answer);
+  return result;
+}
+
+}  // namespace batchfit

@@ -1,0 +1,80 @@
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "analysis/findings.hpp"
+#include "core/quantities.hpp"
+
+namespace batchfit {
+namespace {
+
+double total_seconds(const SizeSummary& size) {
+  double total = 0;
+  for (const OperatorTime& item : size.details.operators) total += item.seconds;
+  return total;
+}
+
+double seconds_per_item(const SizeSummary& size, const std::string& name) {
+  const auto found = std::ranges::find(size.details.operators, name, &OperatorTime::name);
+  if (found == size.details.operators.end()) return 0;
+  return found->seconds / static_cast<double>(size.batch_size);
+}
+
+void list_top(Result& result, const SizeSummary& size) {
+  constexpr std::size_t shown = 5;
+  Finding finding{"top_operators", false, size.batch_size,
+                  fmt::format("The top operators at batch size {}", size.batch_size)};
+  std::vector<std::string> parts;
+  for (const OperatorTime& item : size.details.operators) {
+    if (parts.size() == shown) break;
+    const double share = item.seconds / total_seconds(size);
+    parts.push_back(fmt::format("{} {:.0f}%", item.name, 100 * share));
+    finding.figures[item.name] = share;
+  }
+  finding.evidence = fmt::format("Of the {} that a profiled run spent in operators: {}.",
+                                 format_seconds(total_seconds(size)), list_in_words(parts));
+  finding.advice = "Fusing or quantizing the first of these has the most to gain.";
+  result.findings.push_back(std::move(finding));
+}
+
+// A profile is a few runs, so only a clear growth of an operator that matters is told of.
+void list_growing(Result& result, const SizeSummary& largest) {
+  constexpr double clear_growth = 1.25;
+  constexpr double least_share = 0.03;
+  Finding finding{"growing_operators", true, largest.batch_size,
+                  "Operators whose time per item grows with the batch"};
+  std::vector<std::string> parts;
+  for (const OperatorTime& item : largest.details.operators) {
+    const double now = seconds_per_item(largest, item.name);
+    const SizeSummary* best = &largest;
+    for (const SizeSummary& size : result.sizes) {
+      const double then = seconds_per_item(size, item.name);
+      if (then > 0 && then < seconds_per_item(*best, item.name)) best = &size;
+    }
+    const double growth = now / seconds_per_item(*best, item.name);
+    if (item.seconds < least_share * total_seconds(largest) || growth < clear_growth) continue;
+    parts.push_back(
+        fmt::format("{} takes {:.1f} times as long as at {}", item.name, growth, best->batch_size));
+    finding.figures[item.name] = growth;
+  }
+  if (parts.empty()) return;
+  finding.evidence =
+      fmt::format("For each item at {}, {}.", largest.batch_size, list_in_words(parts));
+  finding.advice =
+      "Their data may have outgrown a cache, or they may relate each item to all others.";
+  result.findings.push_back(std::move(finding));
+}
+
+}  // namespace
+
+void find_slow_operators(Result& result, const SizeSummary& answer) {
+  const SizeSummary* largest = nullptr;
+  for (const SizeSummary& size : result.sizes) {
+    if (total_seconds(size) > 0) largest = &size;
+  }
+  if (largest == nullptr) return;
+  list_top(result, total_seconds(answer) > 0 ? answer : *largest);
+  list_growing(result, *largest);
+}
+
+}  // namespace batchfit

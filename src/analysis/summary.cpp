@@ -1,0 +1,187 @@
+#include "analysis/summary.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <numeric>
+
+#include "analysis/usage.hpp"
+#include "core/statistics.hpp"
+
+namespace batchfit {
+namespace {
+
+// How many repeats of one size it takes to weigh as much as all the others' in its noise.
+constexpr double pooled_weight = 12;
+
+using Trials = std::vector<const Trial*>;
+
+std::optional<double> median_of(const Trials& trials, const auto& figure) {
+  std::vector<double> values;
+  for (const Trial* trial : trials) {
+    if (const std::optional<double> value = figure(*trial)) values.push_back(*value);
+  }
+  return values.empty() ? std::nullopt : std::optional(median(values));
+}
+
+// A run that something else disturbed would otherwise pass for the noise of them all.
+void drop_outliers(std::vector<double>& logs) {
+  if (logs.size() < 3) return;
+  const double centre = median(logs);
+  std::vector<double> distances = logs;
+  for (double& distance : distances) distance = std::abs(distance - centre);
+  const double reach = std::max(0.2, 9 * median(distances));
+  std::erase_if(logs, [&](double value) { return std::abs(value - centre) > reach; });
+}
+
+void add_throughput(const Trials& trials, SizeSummary& size) {
+  std::vector<double> logs;
+  for (const Trial* trial : trials) {
+    const double rate = trial->items_per_second.value_or(0);
+    if (std::isnormal(rate) && rate > 0) logs.push_back(std::log(rate));
+  }
+  drop_outliers(logs);
+  if (logs.empty()) return;
+  const auto count = static_cast<double>(logs.size());
+  const double mean = std::accumulate(logs.begin(), logs.end(), 0.0) / count;
+  double squares = 0;
+  for (const double value : logs) squares += (value - mean) * (value - mean);
+  size.runs = static_cast<int>(logs.size());
+  // Runs that agree give their own figure, without the rounding of a logarithm.
+  const auto rate = [](const Trial& trial) { return trial.items_per_second; };
+  size.items_per_second = squares < 1e-24 ? median_of(trials, rate) : std::exp(mean);
+  if (logs.size() > 1) size.spread = std::sqrt(squares / (count - 1));
+}
+
+Bytes total_of(const std::vector<Arena>& arenas) {
+  Bytes total = 0;
+  for (const Arena& arena : arenas) total += arena.total_bytes;
+  return total;
+}
+
+RunDetails typical_details(const Trials& trials) {
+  RunDetails details{
+      .total_seconds = median_of(trials, [](auto& trial) { return trial.details.total_seconds; }),
+      .items = median_of(trials, [](auto& trial) { return trial.details.items; }),
+      .exit_code = trials.back()->details.exit_code,
+      .detections = median_of(trials, [](auto& trial) { return trial.details.detections; })};
+  std::vector<Usage> usages;
+  for (const Trial* trial : trials) {
+    const RunDetails& run = trial->details;
+    details.device_bytes = std::max(details.device_bytes, run.device_bytes);
+    if (run.usage) usages.push_back(*run.usage);
+    if (details.arenas.empty() || total_of(run.arenas) > total_of(details.arenas)) {
+      details.arenas = run.arenas;
+    }
+    if (!run.operators.empty()) details.operators = run.operators;
+  }
+  if (!usages.empty()) details.usage = combine(usages);
+  return details;
+}
+
+SizeSummary summarize(BatchSize batch_size, Trials trials) {
+  SizeSummary size{.batch_size = batch_size};
+  if (trials.empty()) return size;
+  size.outcome = trials.back()->outcome;
+  size.message = trials.back()->message;
+  std::erase_if(trials, [&](const Trial* trial) { return trial->outcome != size.outcome; });
+  size.details = typical_details(trials);
+  for (const Trial* trial : trials) size.peak_bytes = std::max(size.peak_bytes, trial->peak_bytes);
+  // A crash can be quick, and that is no throughput.
+  if (size.outcome != Outcome::ok && size.outcome != Outcome::slowdown) return size;
+
+  add_throughput(trials, size);
+  size.latency_seconds = median_of(trials, [](const Trial& trial) { return trial.seconds; });
+  if (!size.items_per_second) return size;
+  // One run of a command may be many batches.
+  if (size.details.total_seconds || !size.latency_seconds) {
+    size.latency_seconds = static_cast<double>(batch_size) / *size.items_per_second;
+  }
+  if (const auto watts = size.details.usage.value_or(Usage{}).average_watts; watts && *watts > 0) {
+    size.joules_per_item = *watts / *size.items_per_second;
+  }
+  return size;
+}
+
+}  // namespace
+
+std::vector<SizeSummary> summarize_sizes(const std::vector<Trial>& trials,
+                                         const std::vector<BatchSize>& planned) {
+  std::map<BatchSize, Trials> by_size;
+  for (const BatchSize size : planned) by_size.try_emplace(size);
+  for (const Trial& trial : trials) by_size[trial.batch_size].push_back(&trial);
+  std::vector<SizeSummary> sizes;
+  sizes.reserve(by_size.size());
+  for (const auto& [size, its_trials] : by_size) sizes.push_back(summarize(size, its_trials));
+  const Noise noise(sizes);
+  for (SizeSummary& size : sizes) size.confidence_interval = noise.interval(size);
+  return sizes;
+}
+
+bool is_ranked(const SizeSummary& size) {
+  return size.outcome == Outcome::ok && size.items_per_second;
+}
+
+std::optional<Bytes> arena_bytes(const SizeSummary& size, bool on_gpu) {
+  std::optional<Bytes> total;
+  for (const Arena& arena : size.details.arenas) {
+    if (arena.on_gpu == on_gpu && arena.total_bytes > 0 && (on_gpu || !arena.name.empty())) {
+      total = total.value_or(0) + arena.total_bytes;
+    }
+  }
+  return total;
+}
+
+std::optional<Bytes> gpu_bytes(const SizeSummary& size) {
+  const auto arenas = arena_bytes(size, true);
+  return arenas ? arenas : size.details.device_bytes;
+}
+
+std::optional<Bytes> memory_bytes(const SizeSummary& size) {
+  if (const auto bytes = gpu_bytes(size)) return bytes;
+  return size.peak_bytes ? size.peak_bytes
+                         : size.details.usage.value_or(Usage{}).max_gpu_used_bytes;
+}
+
+std::vector<Bytes> large_allocations(const SizeSummary& size) {
+  const bool on_gpu = std::ranges::any_of(size.details.arenas, &Arena::on_gpu);
+  std::vector<Bytes> all;
+  for (const Arena& arena : size.details.arenas) {
+    if (arena.on_gpu != on_gpu) continue;
+    all.insert(all.end(), arena.large_allocations.begin(), arena.large_allocations.end());
+  }
+  return all;
+}
+
+Noise::Noise(const std::vector<SizeSummary>& sizes) {
+  for (const SizeSummary& size : sizes) {
+    if (!size.spread || size.runs < 2 || size.outcome != Outcome::ok) continue;
+    squares_ += *size.spread * *size.spread * (size.runs - 1);
+    degrees_ += size.runs - 1;
+  }
+}
+
+double Noise::spread() const { return is_known() ? std::sqrt(squares_ / degrees_) : 0; }
+
+double Noise::variance_of_mean(const SizeSummary& size) const {
+  const double own_degrees = size.spread ? size.runs - 1 : 0;
+  const double own = std::pow(size.spread.value_or(0), 2) * own_degrees;
+  const double variance =
+      (own + pooled_weight * spread() * spread()) / (own_degrees + pooled_weight);
+  return variance / std::max(size.runs, 1);
+}
+
+std::optional<std::pair<double, double>> Noise::interval(const SizeSummary& size) const {
+  if (!is_known() || !size.items_per_second) return std::nullopt;
+  const double factor = std::exp(student_t_95(degrees_) * std::sqrt(variance_of_mean(size)));
+  return std::pair(*size.items_per_second / factor, *size.items_per_second * factor);
+}
+
+bool Noise::excludes(double gap, const SizeSummary& one, const SizeSummary& other,
+                     int comparisons) const {
+  const double error = std::sqrt(variance_of_mean(one) + variance_of_mean(other));
+  if (error == 0) return gap > 0;
+  return student_t_tail(gap / error, degrees_) < 0.05 / std::max(comparisons, 1);
+}
+
+}  // namespace batchfit

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "batchfit/result.hpp"
+
+namespace batchfit {
+
+/// A row for each size that has a trial or is `planned`, in rising order.
+std::vector<SizeSummary> summarize_sizes(const std::vector<Trial>& trials,
+                                         const std::vector<BatchSize>& planned = {});
+
+/// Whether it passed and has a throughput.
+bool is_ranked(const SizeSummary& size);
+
+/// What the GPU's arenas took, or else the workload's peak on its device.
+std::optional<Bytes> gpu_bytes(const SizeSummary& size);
+std::optional<Bytes> arena_bytes(const SizeSummary& size, bool on_gpu);
+/// The figure by which sizes are compared: the GPU's if there is one.
+std::optional<Bytes> memory_bytes(const SizeSummary& size);
+/// Those of the GPU's arenas, or of the others if it has none.
+std::vector<Bytes> large_allocations(const SizeSummary& size);
+
+/// How much one run differs from the next, as all the sizes' repeats show it.
+class Noise {
+ public:
+  explicit Noise(const std::vector<SizeSummary>& sizes);
+
+  /// False with one run a size.
+  [[nodiscard]] bool is_known() const { return degrees_ > 0; }
+  [[nodiscard]] double spread() const;
+  [[nodiscard]] std::optional<std::pair<double, double>> interval(const SizeSummary& size) const;
+  /// Whether a gap in log throughput between two sizes is too wide for chance, with 95% confidence
+  /// over all of the `comparisons` that were made.
+  [[nodiscard]] bool excludes(double gap, const SizeSummary& one, const SizeSummary& other,
+                              int comparisons) const;
+
+ private:
+  [[nodiscard]] double variance_of_mean(const SizeSummary& size) const;
+
+  double squares_ = 0;
+  int degrees_ = 0;
+};
+
+}  // namespace batchfit

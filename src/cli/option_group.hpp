@@ -1,0 +1,83 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <fmt/format.h>
+#include <CLI/CLI.hpp>
+
+#include "batchfit/errors.hpp"
+#include "core/quantities.hpp"
+#include "core/text.hpp"
+
+namespace batchfit {
+
+/// Declares the options of one group. Values are read by batchfit's own parsers, so that they
+/// take units and a refusal says what would do.
+class OptionGroup {
+ public:
+  OptionGroup(CLI::App& app, std::string title) : app_(app), title_(std::move(title)) {}
+
+  void size(const std::string& flag, auto& target, const std::string& help) {
+    parsed(flag, "N", target, parse_integer, "a whole number", help);
+  }
+  CLI::Option* number(const std::string& flag, auto& target, const std::string& help) {
+    return parsed(flag, "N", target, parse_number, "a number", help);
+  }
+  void share(const std::string& flag, auto& target, const std::string& help) {
+    parsed(flag, "SHARE", target, parse_share, "a share such as 0.1 or 10%", help);
+  }
+  void seconds(const std::string& flag, auto& target, const std::string& help) {
+    parsed(flag, "SECONDS", target, parse_duration, "a time such as 30, 50ms or 2m", help);
+  }
+  void bytes(const std::string& flag, Bytes& target, const std::string& help) {
+    const auto parse = [](std::string_view text) -> std::optional<Bytes> {
+      const double amount = parse_bytes(text).value_or(0);
+      if (amount < 2 || amount > 0x1p62) return std::nullopt;
+      return static_cast<Bytes>(amount);
+    };
+    parsed(flag, "SIZE", target, parse, "a size such as 1GiB or 512MiB", help);
+  }
+  CLI::Option* text(const std::string& flag, const std::string& type, auto& target,
+                    const std::string& help) {
+    return custom(flag, type, help, [&target](const std::string& value) { target = value; });
+  }
+  void repeatable(const std::string& flag, const std::string& type,
+                  std::vector<std::string>& target, const std::string& help) {
+    app_.add_option(flag, help)
+        ->each([&target](const std::string& value) { target.push_back(value); })
+        ->take_all()
+        ->type_name(type)
+        ->group(title_);
+  }
+  void toggle(const std::string& flag, bool& target, const std::string& help) {
+    app_.add_flag(flag, target, help)->group(title_);
+  }
+  CLI::Option* custom(const std::string& flag, const std::string& type, const std::string& help,
+                      const std::function<void(const std::string&)>& read) {
+    return app_.add_option_function<std::string>(flag, read, help)
+        ->take_last()
+        ->type_name(type)
+        ->group(title_);
+  }
+
+ private:
+  CLI::Option* parsed(const std::string& flag, const std::string& type, auto& target, auto parse,
+                      const char* expected, const std::string& help) {
+    return custom(flag, type, help, [=, &target](const std::string& value) {
+      const auto result = parse(value);
+      if (!result) {
+        throw OptionError(fmt::format("{} needs {}, not '{}'.", flag, expected, one_line(value)));
+      }
+      const auto number = *result;
+      target = number;
+    });
+  }
+
+  CLI::App& app_;
+  std::string title_;
+};
+
+}  // namespace batchfit

@@ -1,0 +1,69 @@
+#include "cli/report_command.hpp"
+
+#include <filesystem>
+
+#include <fmt/format.h>
+
+#include "batchfit/errors.hpp"
+#include "cli/console.hpp"
+#include "core/text.hpp"
+#include "report/html_report.hpp"
+#include "report/sweep_report.hpp"
+#include "report/terminal_report.hpp"
+#include "run/recording.hpp"
+#include "store/saved_result.hpp"
+
+namespace batchfit {
+namespace {
+
+namespace fs = std::filesystem;
+
+fs::path page_for(const ReportArguments& arguments) {
+  if (arguments.output) return *arguments.output;
+  std::error_code ignored;
+  if (arguments.output_dir) {
+    fs::create_directories(*arguments.output_dir, ignored);
+    return fs::path(*arguments.output_dir) / RunFolder::report_name;
+  }
+  if (arguments.sources.size() > 1) return "comparison.html";
+  fs::path source = arguments.sources.front();
+  if (fs::is_directory(source, ignored)) return source / RunFolder::report_name;
+  if (source.filename() == RunFolder::result_name || source.filename() == RunFolder::table_name) {
+    return source.replace_filename(RunFolder::report_name);
+  }
+  return source.replace_extension(".html");
+}
+
+void refuse_to_overwrite(const fs::path& page) {
+  const std::string extension = to_lower(page.extension().string());
+  std::error_code ignored;
+  if (extension == ".html" || extension == ".htm" || !fs::exists(page, ignored)) return;
+  throw OptionError(
+      fmt::format("`output` '{}' exists, and is no page. Name a file that ends in .html.",
+                  one_line(page.string())));
+}
+
+}  // namespace
+
+void run_report_command(const ReportArguments& arguments) {
+  std::vector<NamedResult> results;
+  std::string json;
+  for (const std::string& source : arguments.sources) {
+    results.push_back({source, load_result(source)});
+    if (arguments.json) json += (json.empty() ? "" : ",\n") + results.back().result.to_json();
+  }
+  const fs::path page = page_for(arguments);
+  refuse_to_overwrite(page);
+  const bool alone = results.size() == 1;
+  const Result& first = results.front().result;
+  const Style style = Style::of(stdout);
+  if (arguments.json) {
+    print_output((alone ? json : "[" + json + "]") + "\n");
+  } else {
+    print_output(alone ? render_report(first, style) : render_comparison(results, style));
+  }
+  write_report(page, alone ? first.to_html() : render_html_comparison(results));
+  write_text(stderr, fmt::format("Wrote {}\n", printable(page.string())));
+}
+
+}  // namespace batchfit

@@ -1,0 +1,111 @@
+#include "cli/target.hpp"
+
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "batchfit/errors.hpp"
+#include "core/text.hpp"
+
+namespace batchfit {
+namespace {
+
+enum class Target { model, command, worker, preset };
+
+Target find_target(const SearchArguments& arguments) {
+  const auto& positionals = arguments.positionals;
+  if (!arguments.preset.name.empty()) {
+    if (positionals.empty() && !arguments.worker) return Target::preset;
+    throw OptionError(
+        "A `preset` is the whole command. Name its file with `input`, and put any flags for it "
+        "after --.");
+  }
+  const bool has_command = !arguments.command.argv.empty();
+  if (positionals.empty() && has_command) {
+    return arguments.worker ? Target::worker : Target::command;
+  }
+  if (positionals.empty()) {
+    throw OptionError(
+        "Nothing to measure. Give MODEL.onnx, or -- and then a command with {batch}.");
+  }
+  if (has_command) {
+    throw OptionError(fmt::format("'{}' stands before --. Give a model or a command, not both.",
+                                  one_line(positionals[0])));
+  }
+  const bool starts_with_program =
+      !to_lower(positionals[0]).ends_with(".onnx") && find_program(positionals[0]);
+  if (positionals.size() > 1 || arguments.worker || starts_with_program) {
+    throw OptionError(
+        fmt::format("'{}' was not expected. Give one model, or put -- before a command.",
+                    one_line(starts_with_program ? positionals[0] : positionals.back())));
+  }
+  return Target::model;
+}
+
+// An option that would be ignored is a misunderstanding worth stopping for.
+void refuse_foreign_options(const SearchArguments& arguments, Target target) {
+  const auto only_for = [](bool applies, std::string_view what,
+                           std::initializer_list<std::pair<std::string_view, bool>> options) {
+    for (const auto& [name, given] : options) {
+      if (given && !applies) throw OptionError(fmt::format("`{}` applies only to {}.", name, what));
+    }
+  };
+  const OnnxModel& model = arguments.model;
+  const Command& command = arguments.command;
+  only_for(target == Target::model, "an ONNX model",
+           {{"python", model.python.has_value()},
+            {"provider", model.provider.has_value()},
+            {"threads", model.threads.has_value()},
+            {"batch_axis", model.batch_axis.has_value()},
+            {"dim", !model.dims.empty()}});
+  only_for(target == Target::model || target == Target::preset, "an ONNX model or a preset",
+           {{"input", !model.inputs.empty()}});
+  only_for(target == Target::preset, "a preset",
+           {{"program", arguments.preset.program.has_value()},
+            {"confidence", arguments.preset.confidence.has_value()}});
+  only_for(arguments.options.output_dir.empty(), "a run with no `output_dir`, which has the logs",
+           {{"log", arguments.log_file.has_value()}});
+  only_for(target == Target::command, "a command that is run once for each trial",
+           {{"from_env", command.from_env},
+            {"items", command.items.has_value()},
+            {"items_regex", command.items_regex.has_value()},
+            {"rate_regex", command.rate_regex.has_value()}});
+  only_for(target == Target::model || target == Target::worker, "a worker or an ONNX model",
+           {{"start_timeout", arguments.start_timeout.has_value()}});
+  if (target == Target::worker && has_placeholder(command.argv)) {
+    throw OptionError(
+        "A `worker` is told each size on its input. Take {batch} out of its command.");
+  }
+}
+
+}  // namespace
+
+std::unique_ptr<Workload> make_workload(const SearchArguments& arguments, Heartbeat heartbeat,
+                                        const std::string& profile_folder) {
+  const Target target = find_target(arguments);
+  refuse_foreign_options(arguments, target);
+  SupervisorSettings settings{arguments.log_file, std::move(heartbeat)};
+  if (target == Target::preset) {
+    PresetChoice choice = arguments.preset;
+    choice.inputs = arguments.model.inputs;
+    choice.extra = arguments.command.argv;
+    return std::make_unique<PresetWorkload>(choice, arguments.options, std::move(settings));
+  }
+  if (target == Target::command) {
+    return std::make_unique<CommandWorkload>(arguments.command, arguments.options,
+                                             std::move(settings));
+  }
+  Worker worker{.argv = arguments.command.argv};
+  if (target == Target::model) {
+    OnnxModel model = arguments.model;
+    model.path = arguments.positionals[0];
+    model.log_arenas = arguments.goal == Goal::sweep;
+    if (arguments.profile) model.profile_folder = profile_folder;
+    worker = make_onnx_worker(model);
+  }
+  worker.start_timeout = arguments.start_timeout;
+  return std::make_unique<WorkerWorkload>(std::move(worker), arguments.options,
+                                          std::move(settings));
+}
+
+}  // namespace batchfit

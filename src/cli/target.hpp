@@ -1,0 +1,15 @@
+#pragma once
+
+#include <memory>
+
+#include "cli/search_command.hpp"
+#include "workload/workload.hpp"
+
+namespace batchfit {
+
+/// The model, command, worker or preset that the arguments name. An ONNX model writes its profiles
+/// to `profile_folder`. Throws OptionError.
+std::unique_ptr<Workload> make_workload(const SearchArguments& arguments, Heartbeat heartbeat,
+                                        const std::string& profile_folder);
+
+}  // namespace batchfit

@@ -1,0 +1,18 @@
+#include "platform/dynamic_library.hpp"
+
+#include <dlfcn.h>
+
+namespace batchfit {
+
+DynamicLibrary::DynamicLibrary(const std::string& name)
+    : handle_(dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL)) {
+  if (const char* error = handle_ == nullptr ? dlerror() : nullptr) error_ = error;
+}
+
+std::string DynamicLibrary::nvml_name() { return "libnvidia-ml.so.1"; }
+
+void* DynamicLibrary::address_of(const char* name) const {
+  return handle_ != nullptr ? dlsym(handle_, name) : nullptr;
+}
+
+}  // namespace batchfit

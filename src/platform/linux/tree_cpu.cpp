@@ -1,0 +1,56 @@
+#include "platform/tree_cpu.hpp"
+
+#include <algorithm>
+#include <string>
+
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "core/quantities.hpp"
+#include "core/text.hpp"
+#include "platform/linux/procfs.hpp"
+
+namespace batchfit {
+namespace {
+
+double usage_of(decltype(RUSAGE_SELF) who) {
+  rusage usage{};
+  getrusage(who, &usage);
+  return static_cast<double>(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) +
+         1e-6 * static_cast<double>(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec);
+}
+
+// Its own user and system time, and that of the children which it has waited for.
+double used_by(pid_t process) {
+  const std::string stat = read_kernel_file("/proc/" + std::to_string(process) + "/stat");
+  const auto fields = split(std::string_view(stat).substr(stat.rfind(')') + 1), " ");
+  constexpr std::size_t first = 11;
+  std::int64_t ticks = 0;
+  for (std::size_t index = first; index < std::min(first + 4, fields.size()); ++index) {
+    ticks += parse_integer(fields[index]).value_or(0);
+  }
+  return static_cast<double>(ticks) / static_cast<double>(sysconf(_SC_CLK_TCK));
+}
+
+}  // namespace
+
+struct TreeCpu::State {
+  bool with_this_process;
+  DescendantFinder finder{getpid()};
+  double highest = 0;
+};
+
+TreeCpu::TreeCpu(bool with_this_process)
+    : state_(std::make_unique<State>(State{with_this_process})) {}
+TreeCpu::~TreeCpu() = default;
+
+double TreeCpu::seconds() {
+  double total =
+      usage_of(RUSAGE_CHILDREN) + (state_->with_this_process ? usage_of(RUSAGE_SELF) : 0);
+  for (const auto& member : state_->finder.find()) total += used_by(member.id);
+  // A process that ends between two of these reads is missed once.
+  state_->highest = std::max(state_->highest, total);
+  return state_->highest;
+}
+
+}  // namespace batchfit

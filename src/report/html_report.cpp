@@ -1,0 +1,208 @@
+#include "report/html_report.hpp"
+
+#include <algorithm>
+#include <iterator>
+
+#include <fmt/format.h>
+
+#include "analysis/diagnosis.hpp"
+#include "analysis/findings.hpp"
+#include "analysis/summary.hpp"
+#include "batchfit/version.hpp"
+#include "core/quantities.hpp"
+#include "report/html.hpp"
+#include "report/size_table.hpp"
+#include "report/sweep_report.hpp"
+#include "report_style.hpp"
+
+namespace batchfit {
+namespace {
+
+using Texts = std::vector<std::string>;
+
+std::string element(std::string_view tag, std::string_view text, std::string_view style = "") {
+  if (text.empty() && tag == "p") return "";
+  return fmt::format("<{0}{1}>{2}</{0}>", tag,
+                     style.empty() ? "" : fmt::format(R"( class="{}")", style), escape_html(text));
+}
+
+std::string section(std::string_view title, const std::string& body, std::string_view style = "") {
+  if (body.empty()) return "";
+  return fmt::format("<section>{}<div class=\"{}\">\n{}</div></section>\n",
+                     title.empty() ? "" : element("h2", title), style, body);
+}
+
+std::string row(std::string_view tag, const Texts& cells, std::string_view style = "") {
+  std::string text = style.empty() ? "<tr>" : fmt::format(R"(<tr class="{}">)", style);
+  for (const std::string& cell : cells) text += element(tag, cell);
+  return text + "</tr>\n";
+}
+
+std::string table(const Texts& titles, const std::string& rows) {
+  if (rows.empty()) return "";
+  return fmt::format("<table><thead>{}</thead><tbody>{}</tbody></table>", row("th", titles), rows);
+}
+
+std::string headline(const Result& result) {
+  if (result.batch_size == 0) return "No batch size passed";
+  return fmt::format("{} batch size {}", result.limited_by ? "Use" : "The best so far is",
+                     result.batch_size);
+}
+
+std::string render_figures(const Result& result) {
+  std::string text;
+  const auto add = [&](std::string_view name, const std::string& value, const std::string& note) {
+    text += fmt::format("<div>{}<dd>{}{}</dd></div>", element("dt", name), escape_html(value),
+                        note.empty() ? "" : element("small", note));
+  };
+  if (const auto& interval = result.confidence_interval; result.items_per_second) {
+    add("Throughput", fmt::format("{} {}/s", format_rate(*result.items_per_second), result.unit),
+        interval ? fmt::format("95%: {} to {}", format_rate(interval->first),
+                               format_rate(interval->second))
+                 : "");
+  }
+  if (result.latency_seconds) add("Latency", format_seconds(*result.latency_seconds), "");
+  const auto answer = std::ranges::find(result.sizes, result.batch_size, &SizeSummary::batch_size);
+  if (const auto bytes = answer != result.sizes.end() ? memory_bytes(*answer) : std::nullopt) {
+    const bool limited =
+        result.memory_limit_bytes && (!gpu_bytes(*answer) || answer->details.device_bytes);
+    add(gpu_bytes(*answer) ? "GPU memory" : "Peak memory", format_bytes(*bytes),
+        limited ? "of " + format_bytes(result.memory_limit_bytes.value_or(0)) + " allowed" : "");
+  }
+  if (result.joules_per_item)
+    add("GPU energy per item", format_rate(*result.joules_per_item) + " J", "");
+  if (result.max_batch_size > 0) {
+    const bool limited = result.limited_by && result.limited_by != Limit::high;
+    add("Largest that passed", std::to_string(result.max_batch_size),
+        limited ? "limited by " + replace_all(to_string(*result.limited_by), "_", " ") : "");
+  }
+  return R"(<dl class="figures">)" + text + "</dl>";
+}
+
+std::string render_header(const Result& result) {
+  std::string text = element("p", fmt::format("batchfit {}", to_string(result.goal)), "kind") +
+                     element("h1", headline(result)) + element("p", result.reason);
+  if (!result.limited_by && result.goal == Goal::sweep) {
+    text += element("p", "This sweep has not finished. --resume goes on with it.");
+  }
+  if (const auto config = config_advice(result)) {
+    text +=
+        fmt::format("<p>{} {}</p>", escape_html(config->first), element("code", config->second));
+  }
+  return "<header>" + text + render_figures(result) + "</header>\n";
+}
+
+std::string render_findings(const Result& result) {
+  std::string text;
+  for (const Finding& finding : result.findings) {
+    const char* style = finding.kind == "optimal" ? "optimal" : "note";
+    text += fmt::format("<article class=\"{}\">{}{}{}</article>\n",
+                        finding.is_problem ? "problem" : style, element("h3", finding.title),
+                        element("p", finding.evidence), element("p", finding.advice, "advice"));
+  }
+  for (const std::string& warning : result.warnings) {
+    text += "<article class=\"problem\"><h3>Warning</h3>" + element("p", warning) + "</article>\n";
+  }
+  return text;
+}
+
+std::string render_sizes(const Result& result) {
+  const std::vector<SizeColumn> columns = size_columns(result);
+  Texts titles{"batch"};
+  for (const SizeColumn& column : columns) titles.push_back(column.title);
+  titles.insert(titles.end(), {"runs", "remark"});
+  std::string rows;
+  for (std::size_t index = 0; index < result.sizes.size(); ++index) {
+    const SizeSummary& size = result.sizes[index];
+    Texts cells{std::to_string(size.batch_size)};
+    for (const SizeColumn& column : columns) cells.push_back(column.cells[index]);
+    cells.insert(cells.end(),
+                 {size.runs > 0 ? std::to_string(size.runs) : "-", remark_on(size, result)});
+    const char* style = size.outcome.value_or(Outcome::ok) != Outcome::ok ? "failed" : "";
+    rows += row("td", cells, size.batch_size == result.batch_size ? "answer" : style);
+  }
+  return table(titles, rows);
+}
+
+std::string render_arenas(const Result& result) {
+  const auto listed = [](const std::vector<Bytes>& amounts) {
+    Texts texts;
+    std::ranges::transform(amounts, std::back_inserter(texts), format_bytes);
+    return texts.empty() ? "-" : list_in_words(texts);
+  };
+  std::string rows;
+  for (const SizeSummary& size : result.sizes) {
+    for (const Arena& arena : size.details.arenas) {
+      rows += row("td",
+                  {std::to_string(size.batch_size), arena.name.empty() ? "unnamed" : arena.name,
+                   format_bytes(arena.total_bytes), std::to_string(arena.large_allocations.size()),
+                   listed(arena.extension_count > 0 ? arena.extensions : arena.large_allocations)});
+    }
+  }
+  return table({"batch", "arena", "total", "large", "extensions"}, rows);
+}
+
+std::string render_facts(const Result& result) {
+  std::string rows;
+  for (const auto& [name, value] : result.workload) {
+    rows += "<tr>" + element("th", replace_all(name, "_", " ")) + element("td", value) + "</tr>\n";
+  }
+  return rows.empty() ? "" : "<table>" + rows + "</table>";
+}
+
+std::string fragment(const std::string& body) {
+  return fmt::format(
+      "<div class=\"batchfit\"><style>\n{}</style>\n{}<footer>Made by batchfit {}. "
+      "Memory utilization is the share of time in which memory was busy, not how "
+      "full it was.</footer></div>\n",
+      report_style, body, version);
+}
+
+// The policy keeps the page offline and without scripts, whatever were to get into it.
+std::string page(std::string_view title, const std::string& content) {
+  return fmt::format(R"(<!doctype html>
+<html lang="en"><head><meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta name="color-scheme" content="light dark">
+{}</head><body style="margin: 0">
+{}</body></html>
+)",
+                     element("title", title), content);
+}
+
+}  // namespace
+
+std::string render_html_fragment(const Result& result) {
+  const std::vector<NamedResult> alone{{"", with_diagnosis(result)}};
+  const Result& shown = alone.front().result;
+  return fragment(render_header(shown) + section("", draw_size_charts(alone), "charts") +
+                  section("Telemetry", draw_telemetry(shown.telemetry), "charts") +
+                  section("Findings", render_findings(shown)) +
+                  section("Each size", render_sizes(shown), "sheet") +
+                  section("ONNX Runtime's arenas", render_arenas(shown), "sheet prose") +
+                  section("What ran", render_facts(shown), "sheet facts"));
+}
+
+std::string render_html_comparison(std::vector<NamedResult> results) {
+  std::string rows;
+  std::string findings;
+  for (auto& [name, result] : results) {
+    result = with_diagnosis(std::move(result));
+    rows += row("td", comparison_row({name, result}));
+    findings += section(name, render_findings(result));
+  }
+  const std::string header = "<header>" + element("p", "batchfit report", "kind") +
+                             element("h1", fmt::format("{} results compared", results.size())) +
+                             element("p", compare_in_words(results)) + "</header>\n";
+  return page(
+      "batchfit: a comparison",
+      fragment(header + section("", draw_size_charts(results), "charts") +
+               section("The answers", table(comparison_titles(), rows), "sheet prose") + findings));
+}
+
+std::string Result::to_html() const {
+  return page("batchfit: " + headline(*this), render_html_fragment(*this));
+}
+
+}  // namespace batchfit

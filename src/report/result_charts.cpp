@@ -1,0 +1,179 @@
+#include "report/result_charts.hpp"
+
+#include <algorithm>
+#include <functional>
+#include <set>
+
+#include <fmt/format.h>
+
+#include "analysis/summary.hpp"
+#include "core/quantities.hpp"
+#include "report/chart.hpp"
+
+namespace batchfit {
+namespace {
+
+using Value = std::optional<double>;
+using Results = std::vector<NamedResult>;
+
+Value as_value(std::optional<Bytes> bytes) {
+  return bytes ? Value(static_cast<double>(*bytes)) : std::nullopt;
+}
+
+double highest(const Chart& chart) {
+  double most = chart.limit ? chart.limit->first : 0;
+  for (const Chart::Series& series : chart.series) {
+    for (const Chart::Point& point : series.points) most = std::max(most, point.y);
+  }
+  return most;
+}
+
+void rescale(Chart& chart, const char* unit, double size) {
+  chart.unit = unit;
+  if (chart.limit) chart.limit->first /= size;
+  for (Chart::Series& series : chart.series) {
+    for (Chart::Point& point : series.points) point.y /= size;
+  }
+}
+
+void show_bytes(Chart& chart) {
+  const bool large = highest(chart) >= 2.0 * gibibyte;
+  rescale(chart, large ? "GiB" : "MiB", static_cast<double>(large ? gibibyte : mebibyte));
+}
+
+Chart by_size(const Results& results, const char* title,
+              const std::function<Value(const SizeSummary&)>& figure,
+              const std::function<std::string(double)>& format) {
+  Chart chart{.title = title, .x_title = "batch size"};
+  std::set<double> sizes;
+  for (const auto& [name, result] : results) {
+    Chart::Series& series =
+        chart.series.emplace_back(Chart::Series{results.size() > 1 ? name : ""});
+    for (const SizeSummary& size : result.sizes) {
+      if (!size.outcome) continue;
+      const auto x = static_cast<double>(size.batch_size);
+      sizes.insert(x);
+      const std::string start = fmt::format("{}{}batch {}: ", series.name,
+                                            series.name.empty() ? "" : ", ", size.batch_size);
+      if (size.outcome != Outcome::ok) {
+        chart.failures.emplace_back(x, start + std::string(to_string(*size.outcome)));
+      }
+      if (const Value y = figure(size)) {
+        series.points.push_back(
+            {x, *y, {}, start + format(*y), size.batch_size == result.batch_size});
+      }
+    }
+  }
+  chart.sizes.assign(sizes.begin(), sizes.end());
+  return chart;
+}
+
+Chart throughput_chart(const Results& results) {
+  const std::string& unit = results.front().result.unit;
+  Chart chart = by_size(results, "Throughput", &SizeSummary::items_per_second, format_rate);
+  chart.unit = unit + "/s";
+  chart.shape = Chart::Shape::wide;
+  chart.from_zero = false;
+  bool has_bars = false;
+  for (std::size_t index = 0; index < results.size(); ++index) {
+    auto point = chart.series[index].points.begin();
+    for (const SizeSummary& size : results[index].result.sizes) {
+      if (!size.outcome || !size.items_per_second) continue;
+      (point++)->error_bar = size.confidence_interval;
+      has_bars = has_bars || size.confidence_interval;
+    }
+  }
+  chart.note =
+      has_bars ? "Bars are 95% intervals." : "With one run a size, there are no error bars.";
+  if (!chart.failures.empty()) chart.note += " A cross marks a size that failed.";
+  return chart;
+}
+
+Chart latency_chart(const Results& results) {
+  Chart chart =
+      by_size(results, "Latency of one batch", &SizeSummary::latency_seconds, format_seconds);
+  const bool slow = highest(chart) >= 2;
+  rescale(chart, slow ? "s" : "ms", slow ? 1 : 1e-3);
+  return chart;
+}
+
+// The limit was held to the peak, which is not always the figure that the chart shows.
+std::optional<std::pair<Bytes, const char*>> ceiling_of(const Result& result) {
+  const auto shown = std::ranges::find_if(
+      result.sizes, [](const SizeSummary& size) { return memory_bytes(size).has_value(); });
+  if (shown == result.sizes.end()) return std::nullopt;
+  if (result.memory_limit_bytes && (!gpu_bytes(*shown) || shown->details.device_bytes)) {
+    return std::pair(*result.memory_limit_bytes, "limit");
+  }
+  const auto total = shown->details.usage.value_or(Usage{}).gpu_total_bytes;
+  if (total && gpu_bytes(*shown)) return std::pair(*total, "card");
+  return std::nullopt;
+}
+
+Chart memory_chart(const Results& results) {
+  const Result& first = results.front().result;
+  const bool on_gpu = std::ranges::any_of(
+      first.sizes, [](const SizeSummary& size) { return gpu_bytes(size).has_value(); });
+  Chart chart = by_size(
+      results, on_gpu ? "GPU memory" : "Peak memory",
+      [&](const SizeSummary& size) {
+        return as_value(on_gpu && results.size() == 1 ? gpu_bytes(size) : memory_bytes(size));
+      },
+      [](double bytes) { return format_bytes(static_cast<Bytes>(bytes)); });
+  if (const auto ceiling = results.size() == 1 ? ceiling_of(first) : std::nullopt) {
+    const auto& [bytes, name] = *ceiling;
+    constexpr double in_sight = 8;
+    if (static_cast<double>(bytes) <= in_sight * highest(chart)) {
+      chart.limit = {static_cast<double>(bytes), fmt::format("{}: {}", name, format_bytes(bytes))};
+    } else {
+      chart.note = fmt::format("The {} is far above, at {}.", name, format_bytes(bytes));
+    }
+  }
+  show_bytes(chart);
+  return chart;
+}
+
+}  // namespace
+
+std::string draw_size_charts(const Results& results) {
+  return draw(throughput_chart(results)) + draw(latency_chart(results)) +
+         draw(memory_chart(results));
+}
+
+std::string draw_telemetry(const std::vector<Sample>& samples) {
+  if (samples.empty()) return "";
+  using Reading = std::pair<const char*, std::function<Value(const Sample&)>>;
+  const double end = std::ranges::max_element(samples, {}, &Sample::seconds)->seconds;
+  const auto strip = [&](const char* title, std::string_view unit, std::vector<Reading> readings) {
+    Chart chart{.title = title,
+                .unit = std::string(unit),
+                .shape = Chart::Shape::strip,
+                .x_title = "seconds",
+                .x_end = std::clamp(end, 0.0, 1e12)};
+    for (const auto& [name, read] : readings) {
+      Chart::Series& series = chart.series.emplace_back(Chart::Series{name, {}, unit.empty()});
+      for (const Sample& sample : samples) {
+        if (const Value y = read(sample)) series.points.push_back({sample.seconds, *y});
+      }
+    }
+    if (unit == "bytes") show_bytes(chart);
+    return draw(chart);
+  };
+  const auto gpu = [](Value GpuReading::* field) {
+    return [field](const Sample& sample) { return sample.gpu.*field; };
+  };
+  return strip("Batch size", "", {{"", [](auto& at) { return as_value(at.batch_size); }}}) +
+         strip("Utilization", "%",
+               {{"GPU", gpu(&GpuReading::busy_percent)},
+                {"memory", gpu(&GpuReading::memory_busy_percent)}}) +
+         strip("GPU memory in use", "bytes",
+               {{"", [](auto& at) { return as_value(at.gpu.used_bytes); }}}) +
+         strip("Power", "W", {{"", gpu(&GpuReading::watts)}}) +
+         strip("Temperature", "°C", {{"", gpu(&GpuReading::celsius)}}) +
+         strip("GPU clock", "MHz", {{"", gpu(&GpuReading::core_mhz)}}) +
+         strip("CPU use", "% of one core", {{"", &Sample::cpu_percent}}) +
+         strip("Resident memory", "bytes",
+               {{"", [](auto& at) { return as_value(at.resident_bytes); }}});
+}
+
+}  // namespace batchfit

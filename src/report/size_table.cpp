@@ -1,0 +1,65 @@
+#include "report/size_table.hpp"
+
+#include <algorithm>
+#include <functional>
+
+#include <fmt/format.h>
+
+#include "analysis/summary.hpp"
+#include "core/quantities.hpp"
+
+namespace batchfit {
+
+std::vector<SizeColumn> size_columns(const Result& result) {
+  std::vector<SizeColumn> columns;
+  const auto add = [&](std::string title, const auto& figure, const auto& format) {
+    SizeColumn column{std::move(title), {}};
+    bool known = false;
+    for (const SizeSummary& size : result.sizes) {
+      const auto value = std::invoke(figure, size);
+      column.cells.push_back(value ? format(*value) : "-");
+      known = known || value;
+    }
+    if (known) columns.push_back(std::move(column));
+  };
+  const auto usage = [](auto field) {
+    return [field](const SizeSummary& size) { return size.details.usage.value_or(Usage{}).*field; };
+  };
+  const auto with = [](const char* unit) {
+    return [unit](double value) { return fmt::format("{:.0f}{}", value, unit); };
+  };
+  const auto margin = [](const SizeSummary& size) -> std::optional<double> {
+    if (!size.confidence_interval || !size.items_per_second) return std::nullopt;
+    const auto [low, high] = *size.confidence_interval;
+    return (high - low) / 2 / *size.items_per_second;
+  };
+  const bool on_gpu = std::ranges::any_of(
+      result.sizes, [](const SizeSummary& size) { return gpu_bytes(size).has_value(); });
+
+  add(result.unit + "/s", &SizeSummary::items_per_second, format_rate);
+  add("+/-", margin, [](double share) { return fmt::format("{:.1f}%", 100 * share); });
+  add("latency", &SizeSummary::latency_seconds, format_seconds);
+  add(on_gpu ? "GPU mem" : "memory", on_gpu ? gpu_bytes : memory_bytes, format_bytes);
+  add("GPU", usage(&Usage::average_gpu_percent), with("%"));
+  add("mem util", usage(&Usage::average_memory_percent), with("%"));
+  add("CPU", usage(&Usage::average_cpu_percent), with("%"));
+  add("power", usage(&Usage::average_watts), with(" W"));
+  add("temp", usage(&Usage::max_celsius), with(" C"));
+  add("J/item", &SizeSummary::joules_per_item, format_rate);
+  return columns;
+}
+
+std::string remark_on(const SizeSummary& size, const Result& result) {
+  if (!size.outcome) return result.limited_by || result.batch_size == 0 ? "skipped" : "not run yet";
+  if (size.outcome != Outcome::ok) return std::string(to_string(*size.outcome));
+  if (size.batch_size == result.batch_size) return "answer";
+  if (size.batch_size == result.fastest_batch_size) return "fastest";
+  for (const Finding& finding : result.findings) {
+    if (finding.batch_size != size.batch_size) continue;
+    if (finding.kind == "tie") return "ties";
+    if (finding.kind == "degradation") return "degrades";
+  }
+  return "";
+}
+
+}  // namespace batchfit

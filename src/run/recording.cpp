@@ -1,0 +1,105 @@
+#include "run/recording.hpp"
+
+#include <exception>
+#include <system_error>
+
+#include <fmt/format.h>
+
+#include "batchfit/errors.hpp"
+#include "core/text.hpp"
+#include "platform/files.hpp"
+
+namespace batchfit {
+namespace {
+
+void saving(const std::filesystem::path& path, const char* advice, const auto& write) {
+  try {
+    write();
+  } catch (const std::system_error& error) {
+    throw SaveError(fmt::format("'{}' could not be written: {}. {}", one_line(path.string()),
+                                error.code().message(), advice));
+  }
+}
+
+constexpr const char* folder_advice =
+    "What was saved before is intact. Make room there; a sweep can then be resumed.";
+
+}  // namespace
+
+Options with_telemetry(Goal goal, Options options) {
+  if (!options.monitor_interval && (goal == Goal::sweep || !options.output_dir.empty())) {
+    options.monitor_interval = Options::default_monitor_interval;
+  }
+  return options;
+}
+
+Recording::Recording(const Options& options) : new_(options.resume.empty()) {
+  if (!new_) {
+    folder_ = RunFolder::reopen(options.resume);
+  } else if (!options.output_dir.empty()) {
+    folder_ = RunFolder::create(options.output_dir);
+  }
+}
+
+void Recording::discard_if_new() const {
+  if (folder_ && new_) folder_->discard();
+}
+
+void Recording::save_plan(const SweepPlan& plan) const {
+  if (!folder_) return;
+  const RunFolder& folder = *folder_;
+  saving(folder.path(), folder_advice, [&] { folder.save_plan(plan); });
+}
+
+void Recording::begin_trial(BatchSize size, Workload& workload) const {
+  if (!folder_) return;
+  const RunFolder& folder = *folder_;
+  saving(folder.path(), folder_advice, [&] { workload.log_to(folder.open_size(size)); });
+}
+
+void Recording::end_trial(BatchSize size, const Workload& workload,
+                          const std::function<Result()>& so_far) {
+  if (!folder_) return;
+  const RunFolder& folder = *folder_;
+  new_ = false;
+  saving(folder.path(), folder_advice, [&] {
+    folder.save(so_far());
+    folder.add_samples(size, workload.monitor().samples(), workload.monitor().origin());
+  });
+}
+
+void Recording::finish(const Result& result) const {
+  if (!folder_) return;
+  const RunFolder& folder = *folder_;
+  saving(folder.path(), folder_advice, [&] {
+    folder.save(result);
+    write_atomically(folder.path() / RunFolder::report_name, result.to_html());
+  });
+}
+
+void Recording::finish_early(Result result) const {
+  try {
+    std::rethrow_exception(std::current_exception());
+  } catch (const OptionError&) {
+    if (folder_ && new_) {
+      discard_if_new();
+      return;
+    }
+  } catch (const Interrupted&) {
+    result.interrupted = true;
+  } catch (...) {
+    // Ignored: the caller rethrows it.
+  }
+  try {
+    finish(result);
+  } catch (const SaveError&) {
+    // Ignored: the last trial's files stand.
+  }
+}
+
+void write_report(const std::filesystem::path& file, std::string_view html) {
+  saving(file, "Name a file in a writable folder that has room.",
+         [&] { write_atomically(file, html); });
+}
+
+}  // namespace batchfit

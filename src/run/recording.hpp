@@ -1,0 +1,41 @@
+#pragma once
+
+#include <optional>
+
+#include "store/run_folder.hpp"
+#include "workload/workload.hpp"
+
+namespace batchfit {
+
+/// `options`, with sampling turned on if a sweep or a folder will show the samples.
+Options with_telemetry(Goal goal, Options options);
+
+/// Keeps a run's folder up to date, if it has one. A write that fails throws SaveError.
+class Recording {
+ public:
+  /// Opens `resume` or creates `output_dir`, whichever is set. Throws OptionError.
+  explicit Recording(const Options& options);
+  explicit Recording(RunFolder folder, bool is_new) : folder_(std::move(folder)), new_(is_new) {}
+
+  [[nodiscard]] const std::optional<RunFolder>& folder() const { return folder_; }
+
+  /// If nothing has run in the folder, takes it back for a corrected command.
+  void discard_if_new() const;
+  void save_plan(const SweepPlan& plan) const;
+  void begin_trial(BatchSize size, Workload& workload) const;
+  void end_trial(BatchSize size, const Workload& workload, const std::function<Result()>& so_far);
+  /// Adds the report.
+  void finish(const Result& result) const;
+  /// After an exception, which a second one must not hide.
+  void finish_early(Result result) const;
+
+ private:
+  std::optional<RunFolder> folder_;
+  /// No trial has been saved in it.
+  bool new_ = false;
+};
+
+/// Throws SaveError.
+void write_report(const std::filesystem::path& file, std::string_view html);
+
+}  // namespace batchfit

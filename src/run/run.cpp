@@ -1,0 +1,58 @@
+#include "run/run.hpp"
+
+#include <utility>
+
+#include "batchfit/errors.hpp"
+#include "batchfit/run.hpp"
+#include "run/search_run.hpp"
+#include "run/sweep_run.hpp"
+#include "workload/callable_workload.hpp"
+
+namespace batchfit {
+
+Run::Run(Options options, Workload& workload, Recording recording)
+    : options_(std::move(options)), workload_(workload), recording_(std::move(recording)) {}
+
+Result Run::run(const TrialObserver& observer) {
+  observer_ = observer;
+  Result result;
+  try {
+    result = with_facts(find_answer());
+  } catch (...) {
+    if (recording_.folder()) recording_.finish_early(snapshot());
+    throw;
+  }
+  recording_.finish(result);
+  return result;
+}
+
+Result Run::with_facts(Result result) const {
+  for (const auto& [name, value] : facts_) result.workload[name] = value;
+  return result;
+}
+
+void Run::run_trial(const TrialRequest& request, const std::function<Trial(TrialReport)>& tell) {
+  recording_.begin_trial(request.batch_size, workload_);
+  if (observer_.on_begin) observer_.on_begin(request);
+  const Trial trial = tell(workload_.run(request));
+  recording_.end_trial(request.batch_size, workload_, [this] { return snapshot(); });
+  if (observer_.on_end) observer_.on_end(trial);
+}
+
+Result search_callable(Goal goal, Callable callable, const Options& options,
+                       const TrialObserver& observer) {
+  options.validate();
+  if (goal != Goal::sweep && !options.resume.empty()) {
+    throw OptionError("`resume` applies only to a sweep.");
+  }
+  CallableWorkload workload(std::move(callable), with_telemetry(goal, options));
+  if (goal == Goal::sweep) return SweepRun(options, workload, Recording(options)).run(observer);
+  return SearchRun(goal, options, workload, Recording(options)).run(observer);
+}
+
+Result detail::search_step(Goal goal, const std::function<Measurement(BatchSize)>& step,
+                           const Options& options) {
+  return search_callable(goal, {.step = step}, options);
+}
+
+}  // namespace batchfit

@@ -1,0 +1,80 @@
+#include "batchfit/sweep.hpp"
+
+#include <algorithm>
+#include <stdexcept>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "analysis/diagnosis.hpp"
+#include "analysis/summary.hpp"
+#include "batchfit/errors.hpp"
+#include "search/explanation.hpp"
+#include "search/sweep_order.hpp"
+
+namespace batchfit {
+
+class Sweep::State {
+ public:
+  State(const Options& options, WarmUp warm_up, const std::vector<Trial>& earlier)
+      : order(options, warm_up, earlier) {}
+
+  SweepOrder order;
+};
+
+Sweep::Sweep(const Options& options, WarmUp warm_up, const std::vector<Trial>& earlier)
+    : state_(std::make_unique<State>(options, warm_up, earlier)) {}
+Sweep::Sweep(Sweep&& other) noexcept = default;
+Sweep& Sweep::operator=(Sweep&& other) noexcept = default;
+Sweep::~Sweep() = default;
+
+std::optional<TrialRequest> Sweep::ask() const { return state_->order.pending(); }
+
+Trial Sweep::tell(TrialReport report) { return state_->order.tell(std::move(report)).to_trial(); }
+
+Result Sweep::result() const {
+  if (ask()) throw std::logic_error("Sweep::result was called before the sweep had ended.");
+  Result result = snapshot();
+  if (result.batch_size > 0) return result;
+  const SearchContext& context = state_->order.context();
+  const auto& records = context.log.records();
+  for (const Record& record : records) {
+    if (record.outcome() != Outcome::error && !record.report.doubtful) continue;
+    if (record.report.error) std::rethrow_exception(record.report.error);
+    throw WorkloadError(record.report.message);
+  }
+  if (!context.log.passing_sizes().empty()) {
+    throw WorkloadError("No step took measurable time, so the sizes cannot be ranked.");
+  }
+  throw NothingFitsError(explain_nothing_fits(context),
+                         records.empty() ? nullptr : records.back().report.error);
+}
+
+Result Sweep::snapshot() const {
+  const SweepOrder& order = state_->order;
+  const TrialLog& log = order.context().log;
+  Result result{.goal = Goal::sweep, .elapsed_seconds = log.elapsed()};
+  for (const Record& record : log.records()) {
+    result.trials.push_back(record.to_trial());
+    std::vector<std::string> warnings = record.report.warnings;
+    if (!record.passed() && log.is_passing(record.size)) {
+      warnings.push_back(
+          fmt::format("Batch size {} failed once and then passed, so it may not be safe: {}",
+                      record.size, record.report.message));
+    }
+    add_new(warnings, result.warnings);
+    const auto& reading = record.memory();
+    if (reading && reading->limit_bytes) result.memory_limit_bytes = reading->limit_bytes;
+  }
+  result.sizes = summarize_sizes(result.trials, order.sizes());
+  const Options& options = order.context().options;
+  conclude_sweep(result, options.tolerance, options.objective);
+  if (ask()) result.limited_by.reset();
+  if (order.is_out_of_time()) {
+    result.limited_by = Limit::time_budget;
+    result.warnings.emplace_back("The time budget ended the sweep before all of its runs.");
+  }
+  return result;
+}
+
+}  // namespace batchfit

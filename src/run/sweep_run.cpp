@@ -1,0 +1,86 @@
+#include "run/sweep_run.hpp"
+
+#include <utility>
+
+#include "analysis/diagnosis.hpp"
+#include "analysis/usage.hpp"
+#include "batchfit/errors.hpp"
+#include "search/explanation.hpp"
+#include "store/saved_result.hpp"
+
+namespace batchfit {
+
+SweepRun::SweepRun(Options options, Workload& workload, Recording recording, bool profile)
+    : Run(std::move(options), workload, std::move(recording)) {
+  const auto& folder = this->recording().folder();
+  if (!folder) return;
+  if (profile) profiles_.emplace(std::vector<std::filesystem::path>{".", folder->path()});
+  const std::filesystem::path file = folder->path() / RunFolder::result_name;
+  if (std::error_code ignored; !std::filesystem::exists(file, ignored)) return;
+  earlier_ = load_result(file);
+  if (earlier_.goal != Goal::sweep) throw OptionError("`resume` names the folder of no sweep.");
+  for (const Trial& trial : earlier_.trials) {
+    if (!trial.details.operators.empty()) profiled_.insert(trial.batch_size);
+  }
+}
+
+Result SweepRun::find_answer() {
+  // First without the workload, so that a wrong option, or nothing left to do, loads no model.
+  sweep_.emplace(options(), WarmUp::never, earlier_.trials);
+  Sweep& sweep =
+      sweep_->ask() ? sweep_.emplace(options(), workload().prepare(), earlier_.trials) : *sweep_;
+  while (const auto request = sweep.ask()) {
+    run_trial(*request, [&](TrialReport report) {
+      // A function's error is a bug in the caller's own process, and is theirs to see.
+      if (report.outcome == Outcome::error && workload().runs_here() && report.error) {
+        std::rethrow_exception(report.error);
+      }
+      add_profile(request->batch_size, report);
+      return sweep.tell(std::move(report));
+    });
+  }
+  Result result = completed(sweep.result());
+  if (profiles_ && profiled_.empty()) {
+    result.warnings.emplace_back(
+        "No profile was found. A program must turn ONNX Runtime's profiling on itself, and write "
+        "the file to the current folder; no environment variable does that.");
+  }
+  return result;
+}
+
+void SweepRun::add_profile(BatchSize size, TrialReport& report) {
+  if (!profiles_) return;
+  const bool passed = report.outcome == Outcome::ok && !report.steps.empty();
+  if (passed && !profiled_.contains(size)) workload().profile(size);
+  std::vector<OperatorTime> operators = profiles_->read_new();
+  if (!passed || operators.empty()) return;
+  report.details.operators = std::move(operators);
+  profiled_.insert(size);
+}
+
+Result SweepRun::so_far() const { return sweep_ ? completed(sweep_->snapshot()) : earlier_; }
+
+Result SweepRun::completed(Result result) const {
+  workload().annotate(result);
+  result.workload.insert(earlier_.workload.begin(), earlier_.workload.end());
+  result.elapsed_seconds += earlier_.elapsed_seconds;
+  if (!result.memory_limit_bytes) result.memory_limit_bytes = earlier_.memory_limit_bytes;
+  // Once more, now that the unit and the limit are known.
+  const auto limit = result.limited_by;
+  conclude_sweep(result, options().tolerance, options().objective);
+  result.limited_by = limit;
+  if (earlier_.trials.empty()) return result;
+
+  if (result.trials.size() == earlier_.trials.size()) add_new(earlier_.warnings, result.warnings);
+  Timeline timeline;
+  for (const Sample& sample : earlier_.telemetry) timeline.add(sample);
+  const double offset = earlier_.telemetry.empty() ? 0 : earlier_.telemetry.back().seconds;
+  for (Sample& sample : result.telemetry) {
+    sample.seconds += offset;
+    timeline.add(sample);
+  }
+  result.telemetry = timeline.samples();
+  return result;
+}
+
+}  // namespace batchfit

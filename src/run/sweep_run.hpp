@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+#include <set>
+
+#include "batchfit/sweep.hpp"
+#include "run/run.hpp"
+#include "workload/ort_profile.hpp"
+
+namespace batchfit {
+
+/// A sweep. If its folder holds a result already, it goes on from there.
+class SweepRun final : public Run {
+ public:
+  /// `profile` needs a folder. Throws OptionError.
+  SweepRun(Options options, Workload& workload, Recording recording, bool profile = false);
+
+ private:
+  [[nodiscard]] Result so_far() const override;
+  Result find_answer() override;
+  void add_profile(BatchSize size, TrialReport& report);
+  [[nodiscard]] Result completed(Result result) const;
+
+  Result earlier_;
+  std::optional<Sweep> sweep_;
+  std::optional<ProfileWatch> profiles_;
+  std::set<BatchSize> profiled_;
+};
+
+}  // namespace batchfit

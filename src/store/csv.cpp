@@ -1,0 +1,269 @@
+#include "store/csv.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "core/quantities.hpp"
+#include "core/text.hpp"
+#include "store/text_file.hpp"
+
+namespace batchfit {
+namespace {
+
+using Row = CsvTable::Row;
+constexpr auto npos = std::string_view::npos;
+
+std::string plain_name(std::string_view name) {
+  std::string plain = to_lower(name);
+  std::erase_if(plain, [](char letter) {
+    return (letter < 'a' || letter > 'z') && (letter < '0' || letter > '9');
+  });
+  return plain;
+}
+
+// Spreadsheets and pasted pages use no-break and thin spaces.
+std::string with_plain_spaces(std::string_view text) {
+  return replace_all(replace_all(text, "\xC2\xA0", " "), "\xE2\x80\xAF", " ");
+}
+
+class Splitter {
+ public:
+  Splitter(std::string_view text, char delimiter) : rest_(text), delimiter_(delimiter) {}
+
+  std::vector<Row> rows() {
+    std::vector<Row> rows;
+    while (!rest_.empty()) {
+      Row row{line_};
+      do {
+        row.cells.push_back(cell());
+      } while (skip({&delimiter_, 1}));
+      if (skip("\r\n") || skip("\n") || skip("\r")) ++line_;
+      if (!std::ranges::all_of(row.cells, &std::string::empty)) rows.push_back(std::move(row));
+    }
+    return rows;
+  }
+
+  /// The line of a quote that is never closed.
+  std::optional<std::size_t> open_quote;
+
+ private:
+  bool skip(std::string_view start) {
+    if (!rest_.starts_with(start)) return false;
+    rest_.remove_prefix(start.size());
+    return true;
+  }
+
+  std::string cell() {
+    std::string text;
+    rest_.remove_prefix(std::min(rest_.find_first_not_of(' '), rest_.size()));
+    for (bool quoted = skip("\""); quoted; quoted = skip("\"")) {
+      const auto end = rest_.find('"');
+      if (end == npos) open_quote = line_;
+      const std::string_view part = rest_.substr(0, end);
+      line_ += static_cast<std::size_t>(std::ranges::count(part, '\n'));
+      rest_.remove_prefix(std::min(part.size() + 1, rest_.size()));
+      text.append(part).append(rest_.starts_with('"') ? "\"" : "");
+    }
+    const auto end =
+        std::min(rest_.find_first_of(std::string{delimiter_, '\r', '\n'}), rest_.size());
+    text += rest_.substr(0, end);
+    rest_.remove_prefix(end);
+    return std::string(trim(with_plain_spaces(text)));
+  }
+
+  std::string_view rest_;
+  char delimiter_;
+  std::size_t line_ = 1;
+};
+
+// Without what spreadsheets put around and among a number's digits.
+std::string bare_number(std::string_view cell) {
+  std::string bare = replace_all(replace_all(cell, "\xE2\x88\x92", "-"), "\xE2\x80\x99", "");
+  std::erase_if(bare, [](char letter) { return std::string_view(" '%=\"").find(letter) != npos; });
+  return bare;
+}
+
+// The decimal mark that a number implies. "1,636" and "12" imply none.
+std::optional<char> mark_in(std::string_view number) {
+  const auto last = number.find_last_of(".,");
+  if (last == npos) return std::nullopt;
+  const char mark = number[last];
+  const char other = mark == '.' ? ',' : '.';
+  if (number.find(other) != npos) return mark;
+  if (number.find(mark) != last) return other;
+  const auto whole = last - (number.starts_with('-') || number.starts_with('+') ? 1 : 0);
+  const bool may_group = number.size() - last == 4 && whole >= 1 && whole <= 3 &&
+                         number[last - whole] != '0' && parse_integer(number.substr(last + 1));
+  return may_group ? std::nullopt : std::optional(mark);
+}
+
+std::optional<double> with_mark(const std::string& number, char mark) {
+  const char group = mark == '.' ? ',' : '.';
+  for (auto at = number.find(group); at != npos; at = number.find(group, at + 1)) {
+    const auto end = std::min(number.find_first_not_of("0123456789", at + 1), number.size());
+    if (end != at + 4) return std::nullopt;
+  }
+  return parse_number(replace_all(replace_all(number, {&group, 1}, ""), {&mark, 1}, "."));
+}
+
+bool says_unknown(std::string_view cell) {
+  static const std::set<std::string> words{"",     "na",      "nan",         "null",
+                                           "none", "unknown", "notsupported"};
+  return words.contains(plain_name(cell));
+}
+
+}  // namespace
+
+std::string csv_line(const std::vector<std::string>& cells) {
+  std::string line;
+  for (const std::string& cell : cells) {
+    if (&cell != &cells.front()) line += ',';
+    const bool plain = cell.find_first_of(",;\"") == npos;
+    line += plain ? cell : '"' + replace_all(cell, "\"", "\"\"") + '"';
+  }
+  return line + "\r\n";
+}
+
+std::string number_cell(std::optional<double> value, int decimals) {
+  if (!value || !std::isfinite(*value)) return "";
+  if (decimals < 0) {
+    const double magnitude = *value != 0 ? std::floor(std::log10(std::abs(*value))) : 0;
+    decimals = std::clamp(5 - static_cast<int>(magnitude), 2, 15);
+  }
+  std::string text = fmt::format("{:.{}f}", *value, decimals);
+  if (decimals > 0) text.erase(text.find_last_not_of('0') + 1);
+  if (text.ends_with('.')) text.pop_back();
+  return text;
+}
+
+// A spreadsheet that splits at semicolons ignores these quotes, so each piece is guarded too.
+std::string text_cell(std::string_view text) {
+  std::string cell;
+  bool at_start = true;
+  for (const char letter : one_line(text)) {
+    if (at_start && std::string_view("=+-@").find(letter) != npos) cell += '\'';
+    at_start = letter == ';' || (at_start && (letter == ' ' || letter == '"'));
+    cell += letter;
+  }
+  return cell;
+}
+
+CsvTable::CsvTable(std::string_view text, std::filesystem::path file, std::string_view key)
+    : file_(std::move(file)) {
+  std::optional<std::size_t> open_quote;
+  for (const char delimiter : {',', ';', '\t', '|'}) {
+    Splitter splitter(text, delimiter);
+    std::vector<Row> rows = splitter.rows();
+    const auto header = std::ranges::find_if(rows, [&](const Row& row) {
+      const auto filled =
+          std::ranges::count_if(row.cells, [](auto& cell) { return !cell.empty(); });
+      return filled > 1 && std::ranges::count(row.cells, plain_name(key), plain_name) > 0;
+    });
+    open_quote = open_quote ? open_quote : splitter.open_quote;
+    if (header == rows.end()) continue;
+    open_quote = splitter.open_quote;
+    if (open_quote) break;
+    delimiter_ = delimiter;
+    const auto index = static_cast<std::size_t>(header - rows.begin());
+    take_rows(std::move(rows), index);
+    find_decimal_mark();
+    return;
+  }
+  if (open_quote) refuse_file(file_, *open_quote, "a quote is never closed");
+  refuse_file(file_, 1, fmt::format("no line is a header with the column {}", key));
+}
+
+void CsvTable::take_rows(std::vector<Row> rows, std::size_t header) {
+  header_line_ = rows[header].line;
+  std::ranges::transform(rows[header].cells, std::back_inserter(header_), plain_name);
+  for (std::size_t index = header + 1; index < rows.size(); ++index) {
+    Row& row = rows[index];
+    // Files that were joined repeat their header.
+    if (std::ranges::equal(row.cells, header_, {}, plain_name) || row.cells[0].starts_with('#')) {
+      continue;
+    }
+    while (row.cells.size() > header_.size() && row.cells.back().empty()) row.cells.pop_back();
+    if (row.cells.size() > header_.size()) {
+      refuse(row, fmt::format("it has {} cells, and the header {}. Put quotes around a cell that "
+                              "holds a '{}'",
+                              row.cells.size(), header_.size(), delimiter_));
+    }
+    rows_.push_back(std::move(row));
+  }
+}
+
+void CsvTable::find_decimal_mark() {
+  std::set<char> marks;
+  for (const Row& row : rows_) {
+    for (const std::string& cell : row.cells) {
+      const std::string bare = bare_number(cell);
+      const auto mark = mark_in(bare);
+      const bool is_list = cell.find(", ") != npos;
+      if (mark && !is_list && with_mark(bare, *mark)) marks.insert(*mark);
+    }
+  }
+  if (marks.size() == 1) decimal_mark_ = *marks.begin();
+}
+
+std::optional<std::size_t> CsvTable::index_of(std::string_view column) const {
+  const auto found = std::ranges::find(header_, plain_name(column));
+  if (found == header_.end()) return std::nullopt;
+  return found - header_.begin();
+}
+
+std::string_view CsvTable::text(const Row& row, std::string_view column) const {
+  const auto index = index_of(column);
+  return index && *index < row.cells.size() ? std::string_view(row.cells[*index]) : "";
+}
+
+std::optional<double> CsvTable::number(const Row& row, std::string_view column) const {
+  return parse(text(row, column), false, row, column);
+}
+
+std::optional<double> CsvTable::whole_number(const Row& row, std::string_view column) const {
+  return parse(text(row, column), true, row, column);
+}
+
+std::vector<double> CsvTable::numbers(const Row& row, std::string_view column) const {
+  std::vector<double> values;
+  const std::string cell = replace_all(text(row, column), ", ", " ");
+  for (const std::string_view piece : split(cell, " ;")) {
+    if (const auto value = parse(piece, false, row, column)) values.push_back(*value);
+  }
+  return values;
+}
+
+std::optional<double> CsvTable::parse(std::string_view cell, bool whole, const Row& row,
+                                      std::string_view column) const {
+  if (says_unknown(cell)) return std::nullopt;
+  const std::string bare = bare_number(cell);
+  auto mark = mark_in(bare);
+  if (const auto at = bare.find_first_of(".,"); !mark && at != npos) {
+    mark = decimal_mark_;
+    if (!mark && whole) mark = bare[at] == '.' ? ',' : '.';
+    // Where that mark is the file's own, this is what its locale writes for a fraction.
+    if (!mark && delimiter_ == (bare[at] == '.' ? ',' : ';')) mark = bare[at];
+    if (!mark) {
+      refuse(row, fmt::format("{} is '{}', where the mark could mean decimals or thousands. Write "
+                              "it with two decimals, or with no mark",
+                              column, one_line(cell, 40)));
+    }
+  }
+  const auto value = with_mark(bare, mark.value_or('.'));
+  constexpr double beyond_any_figure = 1e15;
+  if (!value || std::abs(*value) > beyond_any_figure || (whole && *value != std::floor(*value))) {
+    refuse(row, fmt::format("{} is '{}', which is not a {}number. Correct it, or empty the cell",
+                            column, one_line(cell, 40), whole ? "whole " : ""));
+  }
+  return value;
+}
+
+void CsvTable::refuse(const Row& row, std::string_view problem) const {
+  refuse_file(file_, row.line, problem);
+}
+
+}  // namespace batchfit

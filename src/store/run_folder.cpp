@@ -1,0 +1,151 @@
+#include "store/run_folder.hpp"
+
+#include <algorithm>
+#include <system_error>
+
+#include <fmt/format.h>
+
+#include "analysis/diagnosis.hpp"
+#include "batchfit/errors.hpp"
+#include "core/regex.hpp"
+#include "core/text.hpp"
+#include "platform/files.hpp"
+#include "platform/system.hpp"
+#include "store/sweep_csv.hpp"
+#include "store/text_file.hpp"
+
+namespace batchfit {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* plan_name = "sweep.json";
+// In a folder that has other files too, git must go on seeing those.
+constexpr std::string_view own_files =
+    "/.gitignore\n/result.json\n/sweep.json\n/report.html\n/batch_results.csv\n/batch_*_log.txt\n"
+    "/batch_*_gpu.csv\n/batch_*_profile.json\n";
+
+bool is_of_a_run(const fs::path& file) {
+  static const Regex name(
+      R"(^(?:result\.json|sweep\.json|report\.html|batch_results\.csv|batch_\d+_(?:log\.txt|gpu\.csv|profile\.json))$)",
+      "");
+  return name.matches(file.filename().string());
+}
+
+[[noreturn]] void refuse_folder(const fs::path& path, const std::error_code& error) {
+  throw OptionError(
+      fmt::format("The folder '{}' cannot be written: {}. Name another with `output_dir`.",
+                  one_line(path.string()), error.message()));
+}
+
+}  // namespace
+
+std::string RunFolder::samples_name(BatchSize size) {
+  return fmt::format("batch_{}_gpu.csv", size);
+}
+
+RunFolder::RunFolder(const fs::path& path) : path_(path), lock_(lock_folder(path)) {
+  if (lock_) return;
+  throw OptionError(fmt::format("Another batchfit is writing to '{}'. Wait for it, or stop it.",
+                                one_line(path.string())));
+}
+
+RunFolder RunFolder::create(const fs::path& path) {
+  std::error_code error;
+  fs::create_directories(path, error);
+  if (error) refuse_folder(path, error);
+  RunFolder folder(path);
+  const std::vector<fs::path> present = entries_of(path);
+  if (std::ranges::any_of(present, is_of_a_run)) {
+    throw OptionError(fmt::format(
+        "'{}' holds an earlier run, which is never overwritten. Name another `output_dir`, or go "
+        "on with that sweep through `resume`.",
+        one_line(path.string())));
+  }
+  try {
+    folder.owns_ignore_file_ = !fs::exists(path / ".gitignore");
+    if (folder.owns_ignore_file_) {
+      write_atomically(path / ".gitignore", present.empty() ? "*\n" : own_files);
+    }
+  } catch (const std::system_error& failure) {
+    refuse_folder(path, failure.code());
+  }
+  return folder;
+}
+
+RunFolder RunFolder::create_dated() {
+  std::string time = local_time(now_seconds());
+  time.erase(time.find('.'));
+  std::erase_if(time, [](char letter) { return letter == '-' || letter == ':'; });
+  const std::string name = "batch_debug_" + replace_all(time, " ", "_");
+  for (int count = 1;; ++count) {
+    const fs::path path = count == 1 ? name : fmt::format("{}_{}", name, count);
+    std::error_code error;
+    if (fs::create_directory(path, error)) return create(path);
+    if (error && error != std::errc::file_exists) refuse_folder(path, error);
+  }
+}
+
+RunFolder RunFolder::reopen(const fs::path& path) {
+  if (std::error_code ignored; !fs::is_directory(path, ignored)) {
+    throw OptionError(fmt::format("`resume` needs the folder of a sweep, and '{}' is none.",
+                                  one_line(path.string())));
+  }
+  return RunFolder(path);
+}
+
+SweepPlan RunFolder::read_plan(const fs::path& path) {
+  const fs::path file = path / plan_name;
+  if (std::error_code ignored; !fs::exists(file, ignored)) {
+    throw OptionError(
+        fmt::format("`resume` needs a folder that 'batchfit sweep' wrote, and '{}' has no {}.",
+                    one_line(path.string()), plan_name));
+  }
+  const Json json = parse_json(read_text_file(file), file);
+  try {
+    if (json.at("schema_version") == 1) return {json.at("arguments"), json.at("directory")};
+  } catch (const Json::exception&) {
+    refuse_file(file, 0, "it needs schema_version, a list of arguments and a directory");
+  }
+  refuse_file(file, 0, "it is from a later release. Upgrade batchfit");
+}
+
+fs::path RunFolder::open_size(BatchSize size) const {
+  if (const fs::path samples = path_ / samples_name(size); !fs::exists(samples)) {
+    append_to(samples, samples_csv_header());
+  }
+  fs::path log = path_ / fmt::format("batch_{}_log.txt", size);
+  append_to(log, "");
+  return log;
+}
+
+void RunFolder::add_samples(BatchSize size, const std::vector<Sample>& samples,
+                            double origin) const {
+  std::string lines;
+  for (const Sample& sample : samples) {
+    lines += samples_csv_line(sample, local_time(origin + sample.seconds));
+  }
+  append_to(path_ / samples_name(size), lines);
+}
+
+void RunFolder::save(const Result& result) const {
+  write_atomically(path_ / result_name, result.to_json() + "\n");
+  write_atomically(path_ / table_name, results_csv(with_diagnosis(result)));
+}
+
+void RunFolder::save_plan(const SweepPlan& plan) const {
+  const Json json{
+      {"schema_version", 1}, {"arguments", plan.arguments}, {"directory", plan.directory}};
+  write_atomically(path_ / plan_name, to_text(json) + "\n");
+}
+
+void RunFolder::discard() const {
+  std::error_code ignored;
+  for (const fs::path& file : entries_of(path_)) {
+    if (is_of_a_run(file)) fs::remove(file, ignored);
+  }
+  if (owns_ignore_file_) fs::remove(path_ / ".gitignore", ignored);
+  fs::remove(path_, ignored);  // Only if it is empty.
+}
+
+}  // namespace batchfit

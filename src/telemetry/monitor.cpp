@@ -1,0 +1,280 @@
+#include "telemetry/monitor.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <new>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "batchfit/errors.hpp"
+#include "core/quantities.hpp"
+#include "platform/host.hpp"
+#include "platform/system.hpp"
+
+namespace batchfit {
+namespace {
+
+// A GPU has no high-water mark, so its memory is read more often than the rest.
+constexpr double memory_poll_seconds = 0.05;
+// CPU time is counted in ticks of 10 ms, and energy in steps of about 100 ms.
+constexpr double shortest_cpu_window = 0.04;
+constexpr double shortest_energy_window = 0.5;
+
+double fullness(const MemoryReading& reading) {
+  return static_cast<double>(reading.peak_bytes) /
+         static_cast<double>(std::max<Bytes>(1, reading.limit_bytes.value_or(1)));
+}
+
+}  // namespace
+
+Monitor::Monitor(const Options& options, Residence residence)
+    : options_(options),
+      residence_(residence),
+      interval_(options.monitor_interval.value_or(Options::default_monitor_interval) / 1000),
+      origin_(now_seconds()),
+      cpu_(residence == Residence::this_process) {
+  if (options.gpu != "none") {
+    const GpuInventory inventory = find_gpus();
+    warnings_ = inventory.problems;
+    for (const auto& gpu : choose_gpus(inventory, options.gpu)) {
+      gpus_.emplace_back(gpu, options.memory_limit, residence);
+    }
+  }
+  if (!gpus_.empty() && readings_in(gpus_.front().at_start()).empty()) {
+    warnings_.push_back(fmt::format("GPU telemetry is unavailable: {} gives this user no readings.",
+                                    gpus_.front().gpu().identity().name));
+  }
+  const auto has_power = [](const GpuLedger& gpu) {
+    return gpu.at_start().watts || gpu.at_start().joules;
+  };
+  if (options.objective == Objective::energy && std::ranges::none_of(gpus_, has_power)) {
+    throw OptionError(
+        "`objective` energy needs a GPU that reports its power, and none here does. 'batchfit "
+        "doctor' lists the readings; without one, use throughput.");
+  }
+  if (!gpus_.empty() || options.monitor_interval) {
+    thread_ = std::thread([this] { sample_until_stopped(); });
+  }
+}
+
+Monitor::~Monitor() {
+  if (!thread_.joinable()) return;
+  {
+    const std::scoped_lock lock(mutex_);
+    stopping_ = true;
+  }
+  changed_.notify_one();
+  thread_.join();
+}
+
+void Monitor::begin_trial(BatchSize size) {
+  if (!thread_.joinable()) return;
+  const std::scoped_lock lock(mutex_);
+  size_ = size;
+  samples_.clear();
+  timing_.reset();
+  for (GpuLedger& gpu : gpus_) gpu.begin_trial();
+  last_sample_ = {now_seconds(), cpu_.seconds()};
+  next_sample_ = last_sample_.when + interval_ / 2;
+  changed_.notify_one();
+}
+
+void Monitor::begin_timing() {
+  if (!thread_.joinable()) return;
+  const std::scoped_lock lock(mutex_);
+  timing_ = read_counters();
+}
+
+void Monitor::end_trial(TrialReport& report) {
+  if (!thread_.joinable()) return;
+  const std::scoped_lock lock(mutex_);
+  // A command that has ended is no longer there to be read.
+  const bool unsampled = samples_.empty() || samples_.back().warm_up;
+  if (unsampled && residence_ != Residence::fresh_process) take_sample();
+  if (timing_) report.details.usage = usage_of_timing();
+  for (const Sample& sample : samples_) timeline_.add(sample);
+  has_passed_ = has_passed_ || !report.steps.empty();
+  largest_size_ = std::max(largest_size_, size_);
+  size_ = 0;
+}
+
+Usage Monitor::usage_of_timing() {
+  std::vector<Usage> parts;
+  for (const Sample& sample : samples_) {
+    if (!sample.warm_up) parts.push_back(usage_of(sample));
+  }
+  Usage usage = combine(parts);
+  const Counters began = timing_.value_or(Counters{});
+  const Counters now = read_counters();
+  const double seconds = now.when - began.when;
+  if (seconds >= shortest_cpu_window || residence_ == Residence::this_process) {
+    usage.average_cpu_percent = 100 * (now.cpu_seconds - began.cpu_seconds) / seconds;
+    usage.max_cpu_percent = std::max(usage.max_cpu_percent, usage.average_cpu_percent);
+  }
+  // Power is smoothed over a second, so the counter is the better measure where it has moved.
+  double joules = 0;
+  for (std::size_t index = 0; index < gpus_.size(); ++index) {
+    const auto& before = began.joules.at(index);
+    const auto& after = now.joules.at(index);
+    if (matters(gpus_[index]) && before && after) joules += *after - *before;
+  }
+  if (joules > 0 && (seconds >= shortest_energy_window || !usage.average_watts)) {
+    usage.average_watts = joules / seconds;
+  }
+  return usage;
+}
+
+bool Monitor::uses_gpu() {
+  const std::scoped_lock lock(mutex_);
+  if (size_ > 0 && residence_ != Residence::fresh_process) poll_memory();
+  return any_used();
+}
+
+bool Monitor::may_use_gpu() {
+  const std::scoped_lock lock(mutex_);
+  const auto shows_memory = [](const GpuLedger& gpu) {
+    return gpu.at_start().free_bytes.has_value();
+  };
+  return any_used() || (!has_passed_ && std::ranges::any_of(gpus_, shows_memory));
+}
+
+void Monitor::read_memory(TrialReport& report) {
+  if (!uses_gpu()) return;
+  const std::scoped_lock lock(mutex_);
+  std::optional<MemoryReading> fullest;
+  for (const GpuLedger& gpu : gpus_) {
+    const auto reading = gpu.reading();
+    if (reading && (!fullest || fullness(*reading) > fullness(*fullest))) fullest = reading;
+  }
+  if (!fullest || preallocates_) return;
+  if (!std::exchange(has_read_memory_, true) && !has_passed_ && fullest->over_limit() &&
+      !options_.memory_limit.bytes()) {
+    preallocates_ = true;
+    warnings_.emplace_back(
+        "The workload took nearly all of the GPU's memory at the first size, as frameworks do that "
+        "reserve it in advance. So the GPU's limit is found by failures alone.");
+    return;
+  }
+  // A pool keeps what a larger size took, and hides the peak of this one.
+  const bool hidden = residence_ != Residence::fresh_process && largest_size_ > size_ &&
+                      fullest->peak_bytes <= fullest->baseline_bytes;
+  if (!hidden) report.device = fullest;
+}
+
+double Monitor::least_timing_seconds() {
+  if (options_.objective == Objective::energy) return 1;
+  return options_.monitor_interval && uses_gpu() ? shortest_energy_window : 0;
+}
+
+std::string Monitor::gpu_models() const {
+  std::string models;
+  for (const GpuLedger& ledger : gpus_) models += ", " + ledger.gpu().identity().name;
+  return models;
+}
+
+void Monitor::annotate(Result& result) const {
+  const std::scoped_lock lock(mutex_);
+  result.warnings.insert(result.warnings.end(), warnings_.begin(), warnings_.end());
+  result.telemetry = timeline_.samples();
+  if (options_.monitor_interval) {
+    const HostCpus cpus = read_host_cpus();
+    result.workload["cpu"] = fmt::format("{} x {}", cpus.usable(), cpus.model.value_or("CPU"));
+  }
+  std::string names;
+  for (const GpuLedger& ledger : gpus_) {
+    const Gpu::Identity& gpu = ledger.gpu().identity();
+    if (ledger.gpu().is_lost()) {
+      result.warnings.push_back(fmt::format(
+          "The GPU {} was lost during the run, so later readings are missing and later timings may "
+          "not be its own. Look in the kernel's log, and run again once it is back.",
+          gpu.name));
+    }
+    if (ledger.is_used() && ledger.is_shared()) {
+      result.warnings.push_back(fmt::format(
+          "Free memory on {} changed during the run, so another process uses it. The lowest limit "
+          "was kept; leave more headroom if that process can grow.",
+          gpu.name));
+    }
+    if (!matters(ledger)) continue;
+    names += (names.empty() ? "" : "; ") + gpu.name + (gpu.uuid.empty() ? "" : ", " + gpu.uuid);
+    if (const GpuReading& start = ledger.at_start(); start.free_bytes && start.total_bytes) {
+      names += fmt::format(", {} of {} free", format_bytes(*start.free_bytes),
+                           format_bytes(*start.total_bytes));
+    }
+  }
+  if (!names.empty()) result.workload["gpu"] = names;
+}
+
+void Monitor::sample_until_stopped() {
+  std::unique_lock lock(mutex_);
+  while (!stopping_) {
+    if (size_ == 0) {
+      changed_.wait(lock);
+      continue;
+    }
+    try {
+      if (now_seconds() >= next_sample_) {
+        next_sample_ = std::max(next_sample_, now_seconds() - interval_ / 2) + interval_;
+        take_sample();
+      } else {
+        poll_memory();
+      }
+    } catch (const std::bad_alloc&) {
+      // Ignored: the step has used up the memory, and one sample is missing.
+    }
+    // A run is read more often at its start, in case it is short.
+    const double poll = std::clamp(static_cast<double>(samples_.size()) * interval_ / 20, 0.01,
+                                   memory_poll_seconds);
+    const double pause = std::max(next_sample_ - now_seconds(), 1e-3);
+    changed_.wait_for(lock,
+                      std::chrono::duration<double>(gpus_.empty() ? pause : std::min(pause, poll)));
+  }
+}
+
+void Monitor::poll_memory() {
+  for (GpuLedger& gpu : gpus_) gpu.note(gpu.gpu().read_memory());
+}
+
+void Monitor::take_sample() {
+  poll_memory();
+  const Counters now{now_seconds(), cpu_.seconds()};
+  Sample sample{.seconds = now.when - origin_, .batch_size = size_, .warm_up = !timing_};
+  if (const GpuLedger* main = main_gpu()) {
+    sample.gpu = main->gpu().read();
+    // The others that share the work share its cost.
+    for (const GpuLedger& other : gpus_) {
+      if (&other == main || !other.is_used() || !sample.gpu.watts) continue;
+      *sample.gpu.watts += other.gpu().read().watts.value_or(0);
+    }
+  }
+  if (const double seconds = now.when - last_sample_.when; seconds >= shortest_cpu_window) {
+    sample.cpu_percent = 100 * (now.cpu_seconds - last_sample_.cpu_seconds) / seconds;
+    last_sample_ = now;
+  }
+  if (const Bytes resident = resident_; resident > 0) sample.resident_bytes = resident;
+  samples_.push_back(std::move(sample));
+}
+
+Monitor::Counters Monitor::read_counters() {
+  Counters counters{now_seconds(), cpu_.seconds()};
+  for (const GpuLedger& gpu : gpus_) {
+    const bool wanted = matters(gpu) || !any_used();
+    counters.joules.push_back(wanted ? gpu.gpu().read().joules : std::nullopt);
+  }
+  return counters;
+}
+
+bool Monitor::any_used() const { return std::ranges::any_of(gpus_, &GpuLedger::is_used); }
+
+bool Monitor::matters(const GpuLedger& ledger) const {
+  return ledger.is_used() || &ledger == main_gpu();
+}
+
+const GpuLedger* Monitor::main_gpu() const {
+  if (gpus_.empty()) return nullptr;
+  const auto used = std::ranges::find_if(gpus_, &GpuLedger::is_used);
+  return used != gpus_.end() ? &*used : &gpus_.front();
+}
+
+}  // namespace batchfit

@@ -1,0 +1,95 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <functional>
+#include <mutex>
+#include <optional>
+#include <thread>
+#include <vector>
+
+#include "analysis/usage.hpp"
+#include "batchfit/search.hpp"
+#include "platform/tree_cpu.hpp"
+#include "telemetry/gpu_ledger.hpp"
+
+namespace batchfit {
+
+/// Samples the GPUs and a workload's processes during each trial, on a thread of its own. With no
+/// GPU and no `monitor_interval`, it does nothing.
+class Monitor {
+ public:
+  /// Throws OptionError if `gpu` names none, or the objective needs a reading that none gives.
+  Monitor(const Options& options, Residence residence);
+  Monitor(const Monitor&) = delete;
+  Monitor& operator=(const Monitor&) = delete;
+  ~Monitor();
+
+  void begin_trial(BatchSize size);
+  /// The warm-up is over.
+  void begin_timing();
+  /// Adds the usage of the timed steps.
+  void end_trial(TrialReport& report);
+  /// From any thread.
+  void note_resident(Bytes bytes) { resident_ = bytes; }
+
+  /// Whether `memory_limit` is about a GPU. Until a trial has passed, it may turn out to be.
+  [[nodiscard]] bool uses_gpu();
+  [[nodiscard]] bool may_use_gpu();
+  /// After a step that passed: the GPU that is nearest to its limit becomes the trial's device.
+  void read_memory(TrialReport& report);
+  /// How long timed steps must last for the GPU's slow counters to be about them.
+  [[nodiscard]] double least_timing_seconds();
+
+  /// The models of the GPUs that are watched, each after a comma.
+  [[nodiscard]] std::string gpu_models() const;
+  /// Those of the last trial.
+  [[nodiscard]] const std::vector<Sample>& samples() const { return samples_; }
+  /// What the clock of `now_seconds` showed when a sample's seconds were zero.
+  [[nodiscard]] double origin() const { return origin_; }
+  void annotate(Result& result) const;
+
+ private:
+  struct Counters {
+    double when = 0;
+    double cpu_seconds = 0;
+    std::vector<std::optional<double>> joules = {};
+  };
+
+  void sample_until_stopped();
+  // These need the mutex.
+  void poll_memory();
+  void take_sample();
+  [[nodiscard]] Counters read_counters();
+  [[nodiscard]] bool any_used() const;
+  [[nodiscard]] bool matters(const GpuLedger& ledger) const;
+  [[nodiscard]] const GpuLedger* main_gpu() const;
+  [[nodiscard]] Usage usage_of_timing();
+
+  Options options_;
+  Residence residence_;
+  double interval_;
+  double origin_;
+  std::vector<GpuLedger> gpus_;
+  std::vector<std::string> warnings_;
+  TreeCpu cpu_;
+  std::atomic<Bytes> resident_ = 0;
+
+  mutable std::mutex mutex_;
+  std::condition_variable changed_;
+  bool stopping_ = false;
+  /// Zero between trials.
+  BatchSize size_ = 0;
+  BatchSize largest_size_ = 0;
+  bool has_passed_ = false;
+  bool has_read_memory_ = false;
+  bool preallocates_ = false;
+  double next_sample_ = 0;
+  Counters last_sample_;
+  std::optional<Counters> timing_;
+  std::vector<Sample> samples_;
+  Timeline timeline_;
+  std::thread thread_;
+};
+
+}  // namespace batchfit

@@ -1,0 +1,233 @@
+#include "telemetry/nvml.hpp"
+
+#include <array>
+#include <limits>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "core/text.hpp"
+#include "platform/dynamic_library.hpp"
+#include "platform/system.hpp"
+
+namespace batchfit {
+namespace {
+
+// The part of NVML's binary interface that is used, so that building needs no NVIDIA header.
+using Handle = void*;
+using Wide = unsigned long long;
+
+constexpr int success = 0;
+constexpr int no_permission = 4;
+constexpr int no_driver = 9;
+constexpr int no_function = 13;
+constexpr int gpu_lost = 15;
+constexpr int version_mismatch = 18;
+
+struct Utilization {
+  unsigned gpu, memory;
+};
+struct Memory {
+  Wide total, free, used;
+};
+struct MemoryV2 {
+  unsigned version = 0x02000028;
+  Wide total = 0, reserved = 0, free = 0, used = 0;
+};
+struct Temperature {
+  unsigned version = 0x0100000C;
+  int sensor = 0, celsius = 0;
+};
+struct Process {
+  unsigned id;
+  Wide bytes;
+  unsigned gpu_instance, compute_instance;
+};
+
+// A function that an older or newer driver may lack.
+template <typename... Arguments>
+class Call {
+ public:
+  Call(const DynamicLibrary& library, const char* name)
+      : function_(library.find<int(Arguments...)>(name)) {}
+  int operator()(Arguments... arguments) const {
+    return function_ != nullptr ? function_(arguments...) : no_function;
+  }
+
+ private:
+  int (*function_)(Arguments...);
+};
+
+// Initialized for as long as any of its GPUs is held.
+struct Nvml {
+  explicit Nvml(DynamicLibrary loaded) : library(std::move(loaded)) {}
+  Nvml(const Nvml&) = delete;
+  Nvml& operator=(const Nvml&) = delete;
+  ~Nvml() {
+    if (started == success) Call<>(library, "nvmlShutdown")();
+  }
+
+  DynamicLibrary library;
+  int started = Call<>(library, "nvmlInit_v2")();
+  Call<unsigned*> count{library, "nvmlDeviceGetCount_v2"};
+  Call<unsigned, Handle*> by_index{library, "nvmlDeviceGetHandleByIndex_v2"};
+  Call<const char*, Handle*> by_uuid{library, "nvmlDeviceGetHandleByUUID"};
+  Call<Handle, Handle*> parent{library, "nvmlDeviceGetDeviceHandleFromMigDeviceHandle"};
+  Call<Handle, char*, unsigned> name{library, "nvmlDeviceGetName"};
+  Call<Handle, char*, unsigned> uuid{library, "nvmlDeviceGetUUID"};
+  Call<Handle, Utilization*> utilization{library, "nvmlDeviceGetUtilizationRates"};
+  Call<Handle, MemoryV2*> memory{library, "nvmlDeviceGetMemoryInfo_v2"};
+  Call<Handle, Memory*> older_memory{library, "nvmlDeviceGetMemoryInfo"};
+  Call<Handle, Temperature*> temperature{library, "nvmlDeviceGetTemperatureV"};
+  Call<Handle, int, unsigned*> older_temperature{library, "nvmlDeviceGetTemperature"};
+  Call<Handle, unsigned*> power{library, "nvmlDeviceGetPowerUsage"};
+  Call<Handle, Wide*> energy{library, "nvmlDeviceGetTotalEnergyConsumption"};
+  Call<Handle, int, unsigned*> clock{library, "nvmlDeviceGetClockInfo"};
+  Call<Handle, Wide*> reasons{library, "nvmlDeviceGetCurrentClocksEventReasons"};
+  Call<Handle, Wide*> older_reasons{library, "nvmlDeviceGetCurrentClocksThrottleReasons"};
+  Call<Handle, unsigned*, Process*> processes{library, "nvmlDeviceGetComputeRunningProcesses_v3"};
+};
+
+std::string text_from(const Call<Handle, char*, unsigned>& call, Handle device) {
+  constexpr unsigned longest = 96;
+  std::array<char, longest + 1> text{};
+  return call(device, text.data(), longest) == success ? one_line(text.data()) : "";
+}
+
+// Idling, application clocks and sync boost set bits too, and are no throttling.
+std::vector<std::string> throttle_names(Wide reasons) {
+  std::vector<std::string> names;
+  if ((reasons & 0x4U) != 0) names.emplace_back("power cap");
+  if ((reasons & 0x60U) != 0) names.emplace_back("heat");
+  if ((reasons & 0x88U) != 0 && (reasons & 0x40U) == 0) names.emplace_back("hardware slowdown");
+  return names;
+}
+
+class NvidiaGpu final : public Gpu {
+ public:
+  /// A MIG slice has memory of its own, and the heat, power and clocks of its `board`.
+  NvidiaGpu(std::shared_ptr<const Nvml> nvml, Handle device, Handle board)
+      : Gpu(identify(*nvml, device)), nvml_(std::move(nvml)), device_(device), board_(board) {}
+
+  GpuReading read_memory() override {
+    // The first version counts the driver's reserve as used.
+    if (MemoryV2 memory; worked(nvml_->memory(device_, &memory))) return from(memory);
+    if (Memory memory{}; worked(nvml_->older_memory(device_, &memory))) return from(memory);
+    return {};
+  }
+
+  GpuReading read() override {
+    GpuReading reading = read_memory();
+    if (Utilization busy{}; worked(nvml_->utilization(device_, &busy))) {
+      reading.busy_percent = busy.gpu;
+      reading.memory_busy_percent = busy.memory;
+    }
+    unsigned value = 0;
+    if (Temperature heat; worked(nvml_->temperature(board_, &heat))) {
+      reading.celsius = heat.celsius;
+    } else if (worked(nvml_->older_temperature(board_, 0, &value))) {
+      reading.celsius = value;
+    }
+    if (worked(nvml_->power(board_, &value))) reading.watts = value / 1e3;
+    if (worked(nvml_->clock(board_, 1, &value))) reading.core_mhz = value;
+    if (worked(nvml_->clock(board_, 2, &value))) reading.memory_mhz = value;
+    Wide wide = 0;
+    if (worked(nvml_->energy(board_, &wide))) reading.joules = static_cast<double>(wide) / 1e3;
+    if (worked(nvml_->reasons(board_, &wide)) || worked(nvml_->older_reasons(board_, &wide))) {
+      reading.throttled_by = throttle_names(wide);
+    }
+    return reading;
+  }
+
+  std::map<std::int64_t, std::optional<Bytes>> processes() override {
+    constexpr unsigned most = 1024;
+    std::vector<Process> listed(most);
+    unsigned count = most;
+    if (!worked(nvml_->processes(device_, &count, listed.data())) || count > most) return {};
+    listed.resize(count);
+    std::map<std::int64_t, std::optional<Bytes>> found;
+    for (const Process& process : listed) {
+      const bool known = process.bytes != std::numeric_limits<Wide>::max();
+      found[process.id] = known ? std::optional(static_cast<Bytes>(process.bytes)) : std::nullopt;
+    }
+    return found;
+  }
+
+  [[nodiscard]] bool is_lost() const override { return lost_; }
+
+ private:
+  static Identity identify(const Nvml& nvml, Handle device) {
+    const std::string name = text_from(nvml.name, device);
+    return {name.empty() ? "NVIDIA GPU" : name, text_from(nvml.uuid, device), "NVML"};
+  }
+
+  static GpuReading from(const auto& memory) {
+    if (memory.total == 0 || memory.free > memory.total) return {};
+    return {.used_bytes = static_cast<Bytes>(memory.used),
+            .free_bytes = static_cast<Bytes>(memory.free),
+            .total_bytes = static_cast<Bytes>(memory.total)};
+  }
+
+  bool worked(int code) {
+    lost_ = lost_ || code == gpu_lost;
+    return code == success;
+  }
+
+  std::shared_ptr<const Nvml> nvml_;
+  Handle device_;
+  Handle board_;
+  bool lost_ = false;
+};
+
+std::string unavailable(std::string_view cause) {
+  return fmt::format("GPU telemetry is unavailable: {}.", cause);
+}
+
+std::string explain(int code) {
+  switch (code) {
+    case no_permission: return "NVML gives this user no permission";
+    case no_driver: return "NVIDIA's driver is not loaded";
+    case no_function: return "the NVML library lacks a function that it should have";
+    case gpu_lost: return "a GPU has fallen off the bus";
+    case version_mismatch: return "NVML and the driver differ in version, until a restart";
+    default: return fmt::format("NVML answered with error {}", code);
+  }
+}
+
+}  // namespace
+
+NvidiaGpus find_nvidia_gpus() {
+  const auto chosen = environment_variable("BATCHFIT_NVML_LIBRARY");
+  const DynamicLibrary library(chosen.value_or(DynamicLibrary::nvml_name()));
+  if (!library.is_loaded()) {
+    if (!chosen) return {};
+    return {.problem = unavailable("BATCHFIT_NVML_LIBRARY cannot be loaded: " +
+                                   one_line(library.error()))};
+  }
+  const auto nvml = std::make_shared<const Nvml>(library);
+  unsigned count = 0;
+  const int code = nvml->started == success ? nvml->count(&count) : nvml->started;
+  // Images for GPUs often have the library on machines that have none.
+  if (code == no_driver && !chosen) return {};
+  if (code != success) return {.problem = unavailable(explain(code))};
+
+  NvidiaGpus found;
+  for (unsigned index = 0; index < count; ++index) {
+    Handle device = nullptr;
+    if (const int refusal = nvml->by_index(index, &device); refusal != success) {
+      found.problem = unavailable(fmt::format("for GPU {}, {}", index, explain(refusal)));
+    } else {
+      found.gpus.push_back(std::make_shared<NvidiaGpu>(nvml, device, device));
+    }
+  }
+  found.find_slice = [nvml](const std::string& uuid) -> std::shared_ptr<Gpu> {
+    Handle slice = nullptr;
+    if (nvml->by_uuid(uuid.c_str(), &slice) != success) return nullptr;
+    Handle board = nullptr;
+    const bool has_board = nvml->parent(slice, &board) == success;
+    return std::make_shared<NvidiaGpu>(nvml, slice, has_board ? board : slice);
+  };
+  return found;
+}
+
+}  // namespace batchfit

@@ -1,0 +1,213 @@
+#include "workload/preset_workload.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "batchfit/errors.hpp"
+#include "core/quantities.hpp"
+#include "core/size_grid.hpp"
+#include "core/text.hpp"
+
+namespace batchfit {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string program_of(const PresetChoice& choice) {
+  if (choice.program) {
+    // A bare name that is a file here is what the user means, as in PowerShell.
+    const std::string here = "./" + *choice.program;
+    return find_program(here) && !find_program(*choice.program) ? here : *choice.program;
+  }
+  const std::string& name = find_preset(choice.name).program;
+  for (const std::string& candidate : {"./" + name, "./" + name + ".exe", name, name + ".exe"}) {
+    if (find_program(candidate)) return candidate;
+  }
+  throw OptionError(
+      fmt::format("{} is neither in this folder nor on PATH. Name it with `program`.", name));
+}
+
+void validate(const PresetChoice& choice, const Preset& preset, const Options& options) {
+  if (choice.inputs.empty()) {
+    throw OptionError(
+        fmt::format("The {} preset needs a file to work on. Name it with `input`.", preset.name));
+  }
+  for (const std::string& input : choice.inputs) {
+    if (std::error_code ignored; fs::exists(input, ignored)) continue;
+    throw OptionError(fmt::format("`input` '{}' does not exist. Check the path.", one_line(input)));
+  }
+  if (choice.confidence && !(*choice.confidence >= 0 && *choice.confidence <= 1)) {
+    throw OptionError(
+        fmt::format("`confidence` must be from 0 to 1, such as 0.8, not {}.", *choice.confidence));
+  }
+  if (const BatchSize last = SizeGrid(options).last(); last > preset.largest_size) {
+    throw OptionError(fmt::format("{} takes batch sizes up to {}. Take {} out of `batch_sizes`.",
+                                  preset.name, preset.largest_size, last));
+  }
+}
+
+}  // namespace
+
+PresetWorkload::PresetWorkload(const PresetChoice& choice, const Options& options,
+                               SupervisorSettings settings)
+    : CommandWorkload({.argv = {program_of(choice)}, .from_env = true}, options,
+                      std::move(settings)),
+      preset_(find_preset(choice.name)),
+      choice_(choice),
+      program_(program_of(choice)),
+      provider_pattern_(preset_.provider, "preset"),
+      failure_pattern_(preset_.failure, "preset"),
+      unknown_argument_pattern_(preset_.unknown_argument, "preset") {
+  validate(choice, preset_, options);
+  for (auto [counts, tallies] :
+       {std::pair(&preset_.items, &items_), std::pair(&preset_.detections, &detections_)}) {
+    for (const Preset::Count& count : *counts) {
+      Tally& tally = tallies->emplace_back(Tally{Regex(count.pattern, "preset"), {}});
+      if (!count.rate_pattern.empty()) tally.rate.emplace(count.rate_pattern, "preset");
+    }
+  }
+  scratch_ = create_temporary_folder("batchfit-");
+}
+
+PresetWorkload::~PresetWorkload() {
+  std::error_code ignored;
+  fs::remove_all(scratch_, ignored);
+}
+
+TrialReport PresetWorkload::run(const TrialRequest& request) {
+  TrialReport report = CommandWorkload::run(request);
+  while (report.outcome != Outcome::ok && met_unknown_argument_ &&
+         release_ + 1 < preset_.arguments.size()) {
+    ++release_;
+    report = CommandWorkload::run(request);
+  }
+  return report;
+}
+
+Launch PresetWorkload::prepare_run(BatchSize size) {
+  for (auto* tallies : {&items_, &detections_}) {
+    for (Tally& tally : *tallies) {
+      tally.sum.reset();
+      tally.seconds = 0;
+    }
+  }
+  provider_.clear();
+  failed_ = met_unknown_argument_ = false;
+  // A run that was killed leaves a lock there, which would make the next skip its work.
+  const fs::path output = scratch_ / "output";
+  fs::remove_all(output);
+  fs::create_directory(output);
+
+  std::vector<std::string> inputs = choice_.inputs;
+  for (std::string& input : inputs) input.insert(0, input.starts_with('-') ? "./" : "");
+  const std::map<std::string, std::vector<std::string>> values{
+      {"{batch}", {std::to_string(size)}},
+      {"{confidence}", {fmt::format("{}", choice_.confidence.value_or(preset_.confidence))}},
+      {"{scratch}", {output.string()}},
+      {"{extra}", choice_.extra},
+      {"{input}", inputs}};
+  Launch launch{.argv = {program_}, .environment = preset_.environment};
+  launch.environment["BATCHFIT_BATCH_SIZE"] = std::to_string(size);
+  for (const std::string& argument : preset_.arguments.at(release_)) {
+    const auto found = values.find(argument);
+    const auto words = found != values.end() ? found->second : std::vector{argument};
+    launch.argv.insert(launch.argv.end(), words.begin(), words.end());
+  }
+  return launch;
+}
+
+void PresetWorkload::read_line(std::string_view line) {
+  const auto number = [&](const Regex& pattern) {
+    return parse_number(pattern.last_capture(line).value_or(""));
+  };
+  for (auto* tallies : {&items_, &detections_}) {
+    for (Tally& tally : *tallies) {
+      const auto count = number(tally.count);
+      if (!count) continue;
+      tally.sum = tally.sum.value_or(0) + *count;
+      const double rate = tally.rate ? number(*tally.rate).value_or(0) : 0;
+      if (rate > 0) tally.seconds += *count / rate;
+    }
+  }
+  if (const auto name = provider_pattern_.last_capture(line)) provider_ = one_line(*name);
+  failed_ = failed_ || failure_pattern_.matches(line);
+  met_unknown_argument_ = met_unknown_argument_ || unknown_argument_pattern_.matches(line);
+}
+
+std::optional<StepTime> PresetWorkload::count_work(BatchSize size, TrialReport& report) {
+  const auto has_sum = [](const Tally& tally) { return tally.sum.has_value(); };
+  const auto counted = std::ranges::find_if(items_, has_sum);
+  const double items = counted != items_.end() ? counted->sum.value_or(0) : 0;
+  if (failed_ || items <= 0) {
+    const std::string what =
+        fmt::format("{} exited with code 0, but {}", preset_.name,
+                    failed_ ? "did not process its input" : "reported no " + preset_.unit);
+    const Failure failure =
+        supervisor().report_failure(fmt::format("At batch size {}, {}", size, what), report);
+    report.message = failure.rule.empty() ? what : what + ": " + failure.message;
+    return std::nullopt;
+  }
+
+  supervisor().note_pass();
+  items_in_input_ = report.details.items = items;
+  if (const auto found = std::ranges::find_if(detections_, has_sum); found != detections_.end()) {
+    report.details.detections = found->sum;
+  }
+  if (!provider_.empty() && std::ranges::count(providers_[provider_], size) == 0) {
+    providers_[provider_].push_back(size);
+  }
+  if (items < static_cast<double>(size)) {
+    report.outcome = Outcome::size_limit;
+    report.rule = short_input_rule;
+    report.message = fmt::format("the input has only {:.0f} {}, so {} used a smaller batch. {}",
+                                 items, preset_.unit, preset_.name, preset_.short_input_advice);
+    return std::nullopt;
+  }
+  return StepTime{counted->seconds > 0 ? counted->seconds : supervisor().exit_status().seconds,
+                  items};
+}
+
+void PresetWorkload::annotate(Result& result) const {
+  supervisor().annotate(result);
+  monitor().annotate(result);
+  result.unit = preset_.unit;
+  result.workload["preset"] = preset_.name;
+  std::vector<std::string> names;
+  for (const auto& [name, sizes] : providers_) names.push_back(name);
+  if (!names.empty()) {
+    result.workload["provider"] = fmt::format("{}", fmt::join(names, ", "));
+  } else if (items_in_input_) {
+    result.workload["provider"] = "not reported by this release of " + preset_.name;
+  }
+  for (std::string& warning : provider_warnings()) result.warnings.push_back(std::move(warning));
+
+  constexpr double fewest_batches = 4;
+  const auto largest = static_cast<double>(result.max_batch_size);
+  if (items_in_input_ && *items_in_input_ < fewest_batches * largest) {
+    result.warnings.push_back(fmt::format(
+        "The input is short: its {:.0f} {} fill few batches of {}, and the last is padded, which "
+        "counts against large sizes. {}",
+        *items_in_input_, preset_.unit, result.max_batch_size, preset_.short_input_advice));
+  }
+}
+
+std::vector<std::string> PresetWorkload::provider_warnings() const {
+  std::vector<std::string> warnings;
+  for (const auto& [name, sizes] : providers_) {
+    const bool on_cpu = to_lower(name).starts_with("cpu") &&
+                        std::ranges::count(choice_.extra, preset_.cpu_argument) == 0;
+    if (providers_.size() > 1) {
+      warnings.push_back(fmt::format("{} ran on {} at batch size {}, and not at the others.",
+                                     preset_.name, name, fmt::join(sizes, ", ")));
+    } else if (on_cpu) {
+      warnings.push_back(fmt::format("{} ran on the CPU, so this says nothing about a GPU. {}",
+                                     preset_.name, preset_.cpu_advice));
+    }
+  }
+  return warnings;
+}
+
+}  // namespace batchfit

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "workload/command_workload.hpp"
+#include "workload/presets.hpp"
+
+namespace batchfit {
+
+/// What the user says about a preset's program.
+struct PresetChoice {
+  std::string name = {};
+  std::vector<std::string> inputs = {};
+  std::optional<std::string> program = {};
+  std::optional<double> confidence = {};
+  std::vector<std::string> extra = {};
+};
+
+/// Runs a preset's program, and reads its output as the preset says.
+class PresetWorkload final : public CommandWorkload {
+ public:
+  /// Throws OptionError.
+  PresetWorkload(const PresetChoice& choice, const Options& options, SupervisorSettings settings);
+  ~PresetWorkload() override;
+
+  TrialReport run(const TrialRequest& request) override;
+  void annotate(Result& result) const override;
+
+ private:
+  struct Tally {
+    Regex count;
+    std::optional<Regex> rate;
+    std::optional<double> sum = {};
+    double seconds = 0;
+  };
+
+  Launch prepare_run(BatchSize size) override;
+  void read_line(std::string_view line) override;
+  std::optional<StepTime> count_work(BatchSize size, TrialReport& report) override;
+  [[nodiscard]] std::vector<std::string> provider_warnings() const;
+
+  const Preset& preset_;
+  PresetChoice choice_;
+  std::string program_;
+  std::filesystem::path scratch_;
+  Regex provider_pattern_;
+  Regex failure_pattern_;
+  Regex unknown_argument_pattern_;
+  /// Which of the preset's lists of arguments the program takes.
+  std::size_t release_ = 0;
+  /// The sizes that each provider ran.
+  std::map<std::string, std::vector<BatchSize>> providers_;
+  std::optional<double> items_in_input_;
+
+  // Of the present run.
+  std::vector<Tally> items_;
+  std::vector<Tally> detections_;
+  std::string provider_;
+  bool failed_ = false;
+  bool met_unknown_argument_ = false;
+};
+
+}  // namespace batchfit
