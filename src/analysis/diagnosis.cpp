@@ -66,7 +66,7 @@ void find_failures(Result& result) {
         {"failure", true, size->batch_size,
          fmt::format("Batch size {} failed ({}), and is not ranked", size->batch_size,
                      to_string(*size->outcome)),
-         fmt::format("{}{}{}", size->message.empty() ? "No reason was recorded" : size->message,
+         fmt::format("The reason: {}{}{}", size->message.empty() ? "not recorded" : size->message,
                      size->message.ends_with('.') ? "" : ".",
                      last ? " Larger sizes were skipped." : ""),
          advice});

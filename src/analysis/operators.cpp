@@ -17,6 +17,10 @@ double total_seconds(const SizeSummary& size) {
 double seconds_per_item(const SizeSummary& size, const std::string& name) {
   const auto found = std::ranges::find(size.details.operators, name, &OperatorTime::name);
   if (found == size.details.operators.end()) return 0;
+  // The timed runs know the whole better than a profile does, unless they include a start-up.
+  if (!size.details.total_seconds && size.items_per_second && total_seconds(size) > 0) {
+    return found->seconds / total_seconds(size) / *size.items_per_second;
+  }
   return found->seconds / static_cast<double>(size.batch_size);
 }
 
@@ -39,7 +43,7 @@ void list_top(Result& result, const SizeSummary& size) {
 
 // A profile is a few runs, so only a clear growth of an operator that matters is told of.
 void list_growing(Result& result, const SizeSummary& largest) {
-  constexpr double clear_growth = 1.25;
+  constexpr double clear_growth = 1.4;
   constexpr double least_share = 0.03;
   Finding finding{"growing_operators", true, largest.batch_size,
                   "Operators whose time per item grows with the batch"};
@@ -54,12 +58,12 @@ void list_growing(Result& result, const SizeSummary& largest) {
     const double growth = now / seconds_per_item(*best, item.name);
     if (item.seconds < least_share * total_seconds(largest) || growth < clear_growth) continue;
     parts.push_back(
-        fmt::format("{} takes {:.1f} times as long as at {}", item.name, growth, best->batch_size));
+        fmt::format("{} {:.1f} times its time at {}", item.name, growth, best->batch_size));
     finding.figures[item.name] = growth;
   }
   if (parts.empty()) return;
   finding.evidence =
-      fmt::format("For each item at {}, {}.", largest.batch_size, list_in_words(parts));
+      fmt::format("For each item at {}: {}.", largest.batch_size, list_in_words(parts));
   finding.advice =
       "Their data may have outgrown a cache, or they may relate each item to all others.";
   result.findings.push_back(std::move(finding));

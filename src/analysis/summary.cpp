@@ -94,8 +94,10 @@ SizeSummary summarize(BatchSize batch_size, Trials trials) {
   size.latency_seconds = median_of(trials, [](const Trial& trial) { return trial.seconds; });
   if (!size.items_per_second) return size;
   // One run of a command may be many batches.
-  if (size.details.total_seconds || !size.latency_seconds) {
-    size.latency_seconds = static_cast<double>(batch_size) / *size.items_per_second;
+  const auto batch = static_cast<double>(batch_size);
+  if (size.details.total_seconds || size.details.items || !size.latency_seconds) {
+    const double items = size.details.total_seconds ? batch : size.details.items.value_or(batch);
+    size.latency_seconds = items / *size.items_per_second;
   }
   if (const auto watts = size.details.usage.value_or(Usage{}).average_watts; watts && *watts > 0) {
     size.joules_per_item = *watts / *size.items_per_second;

@@ -33,7 +33,7 @@ constexpr auto rules = std::to_array<FailureRule>({
   {"top-k",              too_small,     doubtful, R"(selected index k out of range)"},
   {"llama-ubatch",       too_small,     doubtful, R"(requires n_ubatch >= n_tokens)"},
 
-  {"index-width",        too_large,     sure,     R"(canUse32BitIndexMath|32-bit index|(?:than|exceeds?) INT(?:32)?_MAX|representable by 32-bit|(?:less than|>) 2\*\*3[12])"},
+  {"index-width",        too_large,     sure,     R"(canUse32BitIndexMath|32-bit index|than INT(?:32)?_MAX|exceeds? INT(?:32)?_MAX|representable by 32-bit|(?:less than|>) 2\*\*3[12])"},
   {"size-overflow",      too_large,     sure,     R"(size calculation overflowed|integer multiplication overflow|Overflow when unpacking long|index-sized integer|SafeIntOnOverflow|capacity overflow|computed capacity exceeded)"},
   {"array-too-big",      too_large,     sure,     R"(array is too big|Maximum allowed (?:dimension|size) exceeded|tensor is too large|Invalid buffer size: \d|larger than max_size\(\)|std::length_error)"},
   {"array-length",       too_large,     doubtful, R"(bad_array_new_length|categories cannot exceed 2)"},
@@ -56,7 +56,7 @@ constexpr auto rules = std::to_array<FailureRule>({
   {"allocation-failed",  out_of_memory, sure,     R"((?:failed to|unable to|could not|couldn't|cannot|can't|not available to) (?:CUDA )?[cm]?alloc(?:ate)?\b.{0,80}(?:memory|bytes|buffer|tensor|array|\d ?[KMGTP]i?B))"},
   {"allocation-failed",  out_of_memory, sure,     R"((?:memory|resource|DEVMEM) allocation (?:of .{1,40} )?failed|memory.{0,40} could not be allocated|memory exhausted|smaller than requested bytes)"},
   {"not-enough-memory",  out_of_memory, sure,     R"((?:not enough|insufficient) (?:free |GPU |device |video ){0,2}memory)"},
-  {"windows-code",       out_of_memory, sure,     R"((?:WinError|os error|error code:) <?1455\b|WinError (?:8|14)\]|8007000E)"},
+  {"windows-code",       out_of_memory, sure,     R"(WinError <?1455\b|os error <?1455\b|error code: <?1455\b|WinError (?:8|14)\]|8007000E)"},
   {"oom-killer",         out_of_memory, sure,     R"(Detected \d+ oom[-_]kill|OOM ?Killed|Exceeded (?:job|step) memory limit)"},
 });
 // clang-format on

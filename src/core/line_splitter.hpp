@@ -17,9 +17,15 @@ class LineSplitter {
   void feed(std::string_view chunk, OnLine&& on_line) {
     while (!chunk.empty()) {
       const std::string_view window = chunk.substr(0, max_line_bytes - pending_.size());
-      const auto end = static_cast<std::size_t>(
-          std::ranges::find_if(window, [](char byte) { return byte == '\n' || byte == '\r'; }) -
-          window.begin());
+      // Two searches that the C library vectorizes beat one that it cannot. A progress bar has
+      // no newline, so the first is kept short.
+      constexpr std::size_t reach = 512;
+      std::size_t end = 0;
+      for (std::size_t found = reach; found == reach; end += found) {
+        const std::string_view part = window.substr(end, reach);
+        const std::string_view line = part.substr(0, part.find('\n'));
+        found = std::min(line.find('\r'), line.size());
+      }
       pending_.append(window.substr(0, end));
       chunk.remove_prefix(std::min(end + 1, window.size()));
       if (end < window.size()) {

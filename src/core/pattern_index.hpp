@@ -21,12 +21,16 @@ class PatternIndex {
   struct Entry {
     std::string words;
     std::size_t pattern;
+    /// Of its key, in the words.
+    std::size_t offset;
   };
 
   /// By a hash of the words' first letters.
   std::vector<std::vector<Entry>> buckets_{4096};
-  /// Patterns with an alternative that requires no words.
-  std::vector<std::size_t> always_;
+  /// Which of them hold anything, in few enough bytes to stay in the cache.
+  std::vector<unsigned char> used_ = std::vector<unsigned char>(buckets_.size());
+  /// Words too short for a key, which slow every line.
+  std::vector<Entry> unfiled_;
   std::size_t count_ = 0;
 };
 

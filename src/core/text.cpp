@@ -79,11 +79,13 @@ std::string replace_all(std::string_view text, std::string_view from, std::strin
 
 std::string strip_escapes(std::string_view text) {
   std::string plain;
+  plain.reserve(text.size());
   for (auto at = text.find(escape); at != std::string_view::npos; at = text.find(escape)) {
     plain.append(text.substr(0, at));
     text.remove_prefix(at + escape_length(text.substr(at)));
   }
-  return plain.append(text);
+  plain.append(text);
+  return plain;
 }
 
 std::string printable(std::string_view text) {

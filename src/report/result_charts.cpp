@@ -117,6 +117,8 @@ Chart memory_chart(const Results& results) {
   Chart chart = by_size(
       results, on_gpu ? "GPU memory" : "Peak memory",
       [&](const SizeSummary& size) {
+        // A run that was stopped shows only how far it had come.
+        if (!size.items_per_second) return Value();
         return as_value(on_gpu && results.size() == 1 ? gpu_bytes(size) : memory_bytes(size));
       },
       [](double bytes) { return format_bytes(static_cast<Bytes>(bytes)); });

@@ -32,10 +32,11 @@ Result SearchRun::find_answer() {
   if (options().cache_key.empty()) return search();
 
   const Cache cache;
-  CacheEntry entry{.key = options().cache_key,
-                   .setting = describe_setting(goal_, options()) + workload().monitor().gpu_models(),
-                   .created = std::time(nullptr),
-                   .limit_bytes = workload().present_limit()};
+  CacheEntry entry{
+      .key = options().cache_key,
+      .setting = describe_setting(goal_, options()) + workload().monitor().gpu_models(),
+      .created = std::time(nullptr),
+      .limit_bytes = workload().present_limit()};
   const auto known = cache.find(entry.key, entry.setting);
   if (known && still_applies(known->result, known->limit_bytes, entry.limit_bytes)) {
     if (auto result = confirm(known->result)) return std::move(*result);

@@ -41,14 +41,10 @@ Cells result_cells(const SizeSummary& size, const std::string& unit) {
   for (const Bytes bytes : large_allocations(size)) large.push_back(in_units(bytes, gibibyte));
   // Where no program was run, a run is one step.
   const auto seconds = run.total_seconds ? run.total_seconds : size.latency_seconds;
-  auto items = run.items;
-  if (!run.total_seconds && seconds && size.items_per_second) {
-    items = std::round(*seconds * *size.items_per_second);
-  }
   const auto& interval = size.confidence_interval;
   return {{"BatchSize", std::to_string(size.batch_size)},
           {"TotalTime_s", number_cell(seconds)},
-          {"Segments", number_cell(items)},
+          {"Segments", number_cell(run.items)},
           {"Throughput_seg_s", number_cell(size.items_per_second)},
           {"Detections", number_cell(run.detections)},
           {"TotalVRAM_GB", in_units(gpu_bytes(size), gibibyte)},

@@ -21,6 +21,12 @@ constexpr double memory_poll_seconds = 0.05;
 constexpr double shortest_cpu_window = 0.04;
 constexpr double shortest_energy_window = 0.5;
 
+// Whole ticks can add up to more than the machine has.
+double cpu_percent(double cpu_seconds, double seconds) {
+  static const double cores = std::max(1U, std::thread::hardware_concurrency());
+  return 100 * std::min(cpu_seconds / seconds, cores);
+}
+
 double fullness(const MemoryReading& reading) {
   return static_cast<double>(reading.peak_bytes) /
          static_cast<double>(std::max<Bytes>(1, reading.limit_bytes.value_or(1)));
@@ -76,7 +82,8 @@ void Monitor::begin_trial(BatchSize size) {
   timing_.reset();
   for (GpuLedger& gpu : gpus_) gpu.begin_trial();
   last_sample_ = {now_seconds(), cpu_.seconds()};
-  next_sample_ = last_sample_.when + interval_ / 2;
+  began_ = last_sample_.when;
+  next_sample_ = began_ + interval_ / 2;
   changed_.notify_one();
 }
 
@@ -109,7 +116,7 @@ Usage Monitor::usage_of_timing() {
   const Counters now = read_counters();
   const double seconds = now.when - began.when;
   if (seconds >= shortest_cpu_window || residence_ == Residence::this_process) {
-    usage.average_cpu_percent = 100 * (now.cpu_seconds - began.cpu_seconds) / seconds;
+    usage.average_cpu_percent = cpu_percent(now.cpu_seconds - began.cpu_seconds, seconds);
     usage.max_cpu_percent = std::max(usage.max_cpu_percent, usage.average_cpu_percent);
   }
   // Power is smoothed over a second, so the counter is the better measure where it has moved.
@@ -223,9 +230,10 @@ void Monitor::sample_until_stopped() {
     } catch (const std::bad_alloc&) {
       // Ignored: the step has used up the memory, and one sample is missing.
     }
-    // A run is read more often at its start, in case it is short.
-    const double poll = std::clamp(static_cast<double>(samples_.size()) * interval_ / 20, 0.01,
-                                   memory_poll_seconds);
+    // A run is read more often at its start, in case it is short. Later, an interval that was asked
+    // for stands.
+    const double poll = std::clamp((now_seconds() - began_) / 10, 0.01,
+                                   options_.monitor_interval ? 1e9 : memory_poll_seconds);
     const double pause = std::max(next_sample_ - now_seconds(), 1e-3);
     changed_.wait_for(lock,
                       std::chrono::duration<double>(gpus_.empty() ? pause : std::min(pause, poll)));
@@ -237,11 +245,13 @@ void Monitor::poll_memory() {
 }
 
 void Monitor::take_sample() {
-  poll_memory();
+  // The memory of a lone GPU comes with its other readings.
+  if (gpus_.size() > 1) poll_memory();
   const Counters now{now_seconds(), cpu_.seconds()};
   Sample sample{.seconds = now.when - origin_, .batch_size = size_, .warm_up = !timing_};
   if (const GpuLedger* main = main_gpu()) {
     sample.gpu = main->gpu().read();
+    if (gpus_.size() == 1) gpus_.front().note(sample.gpu);
     // The others that share the work share its cost.
     for (const GpuLedger& other : gpus_) {
       if (&other == main || !other.is_used() || !sample.gpu.watts) continue;
@@ -249,7 +259,7 @@ void Monitor::take_sample() {
     }
   }
   if (const double seconds = now.when - last_sample_.when; seconds >= shortest_cpu_window) {
-    sample.cpu_percent = 100 * (now.cpu_seconds - last_sample_.cpu_seconds) / seconds;
+    sample.cpu_percent = cpu_percent(now.cpu_seconds - last_sample_.cpu_seconds, seconds);
     last_sample_ = now;
   }
   if (const Bytes resident = resident_; resident > 0) sample.resident_bytes = resident;

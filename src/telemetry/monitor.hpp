@@ -84,6 +84,7 @@ class Monitor {
   bool has_passed_ = false;
   bool has_read_memory_ = false;
   bool preallocates_ = false;
+  double began_ = 0;
   double next_sample_ = 0;
   Counters last_sample_;
   std::optional<Counters> timing_;

@@ -61,6 +61,9 @@ void run_steps(const TrialRequest& request, const Options& options, Monitor& mon
     }
   }
   monitor.end_trial(report);
+  if (!report.details.total_seconds && !report.steps.empty()) {
+    report.details.items = report.steps.back().items;
+  }
   if (report.device) report.details.device_bytes = report.device->peak_bytes;
 }
 

@@ -110,8 +110,12 @@ void Supervisor::read_line(Stream stream, std::string_view line) {
   classifier_.read_line(line);
   arenas_.read_line(line);
   auto& last = last_lines_.at(index_of(stream));
-  if (last.size() == shown_lines.at(index_of(stream))) last.pop_front();
-  last.emplace_back(line.substr(0, shown_line_bytes));
+  std::string reused;
+  if (last.size() == shown_lines.at(index_of(stream))) {
+    reused = std::move(last.front());
+    last.pop_front();
+  }
+  last.push_back(std::move(reused.assign(line.substr(0, shown_line_bytes))));
 }
 
 void Supervisor::add_evidence(std::string_view line) {

@@ -47,6 +47,9 @@ Channel adopt(const std::array<int, 2>& ends) {
 Channel make_pipe() {
   std::array<int, 2> ends{};
   check(pipe2(ends.data(), O_CLOEXEC) == 0, "pipe");
+  // A workload that prints a lot then waits less for its reader. A refusal leaves the default.
+  constexpr int roomy = 256 * 1024;
+  fcntl(ends[0], F_SETPIPE_SZ, roomy);
   return adopt(ends);
 }
 
@@ -216,7 +219,7 @@ class ProcessTree::Handles {
     }
   }
 
-  std::array<char, 65536> buffer_{};
+  std::array<char, 262144> buffer_{};
 };
 
 ProcessTree::ProcessTree(const Launch& launch) : handles_(std::make_unique<Handles>()) {

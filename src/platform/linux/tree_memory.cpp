@@ -82,6 +82,12 @@ class TreeMemory::State {
       only.anonymous_at_share = only.now.anonymous;
     }
     record_peak();
+    // One process has an exact high-water mark, so only several need watching as they move.
+    if (exact || changed ||
+        (processes_.size() > 1 && std::abs(current - settled_) > settled_ / 50)) {
+      settled_at = started;
+      settled_ = current;
+    }
   }
 
   void reset_peak() {
@@ -107,6 +113,8 @@ class TreeMemory::State {
   std::optional<Bytes> peak;
   Bytes current = 0;
   double status_seconds = 0;
+  /// Since when there has been nothing that frequent samples would show.
+  double settled_at = now_seconds();
 
  private:
   // Returns whether the set of processes changed.
@@ -141,7 +149,7 @@ class TreeMemory::State {
            status->from_files == child.from_files;
   }
 
-  // Shares take a walk over every page, so a quiet tree gets a twentieth of the time for them. It
+  // Shares take a walk over every page, so a quiet tree gets ever less time for them. It
   // gets half while processes come and go or the walks find growth, and a fifth while pages are
   // mapped or copied on write, which the cheap figures do not show.
   bool is_walk_due(bool changed) {
@@ -182,7 +190,7 @@ class TreeMemory::State {
           std::min(process.spike, std::max<Bytes>(0, process.now.high_water - after.resident));
     }
     shared_at_walk_ = resident_sum() - total();
-    rest_factor_ = total() - estimate > estimate / 100 ? 1 : std::min(rest_factor_ * 1.5, 20.0);
+    rest_factor_ = total() - estimate > estimate / 100 ? 1 : std::min(rest_factor_ * 1.5, 2000.0);
     walked_at_ = now_seconds();
     walk_seconds_ = walked_at_ - started;
   }
@@ -224,6 +232,7 @@ class TreeMemory::State {
   /// The highest mark of any one process, and what the others held at the time.
   Bytes highest_mark_ = 0;
   Bytes beside_highest_ = 0;
+  Bytes settled_ = 0;
   Bytes shared_at_walk_ = 0;
   std::int64_t faults_at_walk_ = 0;
   double rest_factor_ = 1;
@@ -256,7 +265,7 @@ double TreeMemory::seconds_to_next_sample(std::optional<Bytes> limit) const {
   // About as fast as many threads can fault in huge pages.
   constexpr double fastest_growth = 20.0 * gibibyte;
   constexpr double shortest = 0.002;
-  constexpr double longest = 0.01;
+  const double longest = std::clamp((now_seconds() - state_->settled_at) / 4, 0.01, 0.25);
   const double reach =
       limit ? static_cast<double>(*limit - state_->current) / fastest_growth : longest;
   return std::clamp(std::max(reach, 10 * state_->status_seconds), shortest,
