@@ -105,7 +105,7 @@ Finding describe(const Drop& drop, const std::string& unit, const Noise& noise) 
             : fmt::format(" It makes new large allocations of {}.", list_bytes(fresh));
   }
   finding.evidence += describe_utilization(*drop.to);
-  finding.advice = fmt::format("Stay at or below {}. Possible causes: {}.", before,
+  finding.advice = fmt::format("Prefer {}. Possible causes: {}.", before,
                                possible_causes(drop, !fresh.empty()));
   return finding;
 }

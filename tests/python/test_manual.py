@@ -23,8 +23,9 @@ def test_the_training_example_runs():
     assert re.search(rb"Use batch size \d+.*Loss after one epoch: \d", output, re.DOTALL)
 
 
-def test_every_flag_is_documented(cli):
-    for flag in set(re.findall(r"--([a-z-]+)", cli("tune", "--help").stdout.split("Examples")[0])):
+@pytest.mark.parametrize("subcommand", ["tune", "sweep", "report"])
+def test_every_flag_is_documented(subcommand, cli):
+    for flag in set(re.findall(r"--([a-z-]+)", cli(subcommand, "--help").stdout.split("Examples")[0])):
         assert f"--{flag}" in TEXT or f"`{flag.replace('-', '_')}`" in TEXT, flag
 
 
