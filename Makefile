@@ -45,7 +45,7 @@ test-cpp: build
 
 test-python: .venv/frameworks.stamp build
 	@sh scripts/install-packages.sh chromium git
-	$(BIN)/python -m pytest tests/python -m "not gpu and not models"
+	$(BIN)/python -m pytest tests/python -m "not gpu and not models" --numprocesses 2
 
 test-models: .venv/frameworks.stamp build
 	$(BIN)/python -m pytest tests/python -m models

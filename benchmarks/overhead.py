@@ -16,7 +16,7 @@ import nvml_stand_in
 BATCHFIT = Path(sys.executable).with_name("batchfit")
 PREFIX = "2026-01-31 12:00:00.123456 [I:onnxruntime:Default, bfc_arena.cc:204 Extend] "
 ARENA_LINES = [
-    "Extending BFCArena for Cuda. bin_num:20 (requested) num_bytes: 4096 (actual) rounded_bytes:4096",
+    "Extending BFCArena for Cuda. bin_num:20 (requested) num_bytes: 64 (actual) rounded_bytes:256",
     "Extended allocation by 1048576 bytes.",
     "Total allocated bytes: 1376256",
     "Allocated memory at 0x7f0000000000 to 0x7f0000100000",
@@ -74,9 +74,8 @@ def main() -> None:
         for label, coloured in (("plain", False), ("with colour codes", True)):
             megabytes = write_log(folder / "log", gigabytes, coloured) / 1e6
             seconds, _, peak = sweep(f"cat {folder}/log >&2", {})
-            print(
-                f"a {megabytes:.0f} MB log, {label:<19}{megabytes / seconds:6.0f} MB/s in {peak:.0f} MiB"
-            )
+            speed = megabytes / seconds
+            print(f"a {megabytes:.0f} MB log, {label:<19}{speed:6.0f} MB/s in {peak:.0f} MiB")
 
 
 if __name__ == "__main__":

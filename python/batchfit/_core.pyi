@@ -1,6 +1,6 @@
 from collections.abc import Callable, Iterable
 from os import PathLike
-from typing import Literal, SupportsIndex, TypeAlias, TypedDict, type_check_only
+from typing import Any, Literal, SupportsIndex, TypeAlias, TypedDict, type_check_only
 
 from typing_extensions import Unpack
 
@@ -69,7 +69,26 @@ class Measurement:
     @property
     def items(self) -> float | None: ...
 
-class Trial:
+@type_check_only
+class _Details:
+    @property
+    def total_seconds(self) -> float | None: ...
+    @property
+    def items(self) -> float | None: ...
+    @property
+    def exit_code(self) -> int | None: ...
+    @property
+    def detections(self) -> float | None: ...
+    @property
+    def device_bytes(self) -> int | None: ...
+    @property
+    def usage(self) -> dict[str, Any] | None: ...
+    @property
+    def arenas(self) -> list[dict[str, Any]]: ...
+    @property
+    def operators(self) -> list[dict[str, Any]]: ...
+
+class Trial(_Details):
     @property
     def batch_size(self) -> int: ...
     @property
@@ -88,7 +107,7 @@ class Trial:
     def rule(self) -> str | None: ...
     def describe(self) -> str: ...
 
-class SizeSummary:
+class SizeSummary(_Details):
     @property
     def batch_size(self) -> int: ...
     @property

@@ -3,6 +3,7 @@
 #include <iterator>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "analysis/findings.hpp"
 #include "analysis/summary.hpp"
@@ -61,7 +62,7 @@ std::string possible_causes(const Drop& drop, bool allocates) {
   const bool on_gpu = gpu_bytes(*drop.to) || usage.max_gpu_percent.value_or(0) > 0;
   const bool nearly_full =
       usage.gpu_total_bytes && usage.max_gpu_used_bytes > *usage.gpu_total_bytes / 10 * 9;
-  std::vector<std::pair<bool, std::string>> causes{
+  const std::vector<std::pair<bool, std::string>> causes{
       {usage.average_memory_percent >= 80, "memory bandwidth"},
       {false, on_gpu ? "a working set that has outgrown the L2 cache"
                      : "a working set that has outgrown the L2 cache or the last level"},
@@ -69,12 +70,14 @@ std::string possible_causes(const Drop& drop, bool allocates) {
       {nearly_full || drop.slowdown > 0.5,
        on_gpu ? "spilling to host memory, which Windows drivers do instead of failing"
               : "swapping, or a GPU spilling to host memory"}};
-  std::ranges::stable_partition(causes, &std::pair<bool, std::string>::first);
-  std::string text;
-  for (const auto& [likely, cause] : causes) {
-    text += (text.empty() ? "" : "; ") + cause + (likely ? " (the figures point to this)" : "");
+  std::vector<std::string> ordered;
+  for (const bool first : {true, false}) {
+    for (const auto& [likely, cause] : causes) {
+      if (likely == first)
+        ordered.push_back(cause + (likely ? " (the figures point to this)" : ""));
+    }
   }
-  return text;
+  return fmt::format("{}", fmt::join(ordered, "; "));
 }
 
 Finding describe(const Drop& drop, const std::string& unit, const Noise& noise) {
@@ -105,8 +108,8 @@ Finding describe(const Drop& drop, const std::string& unit, const Noise& noise) 
             : fmt::format(" It makes new large allocations of {}.", list_bytes(fresh));
   }
   finding.evidence += describe_utilization(*drop.to);
-  finding.advice = fmt::format("Prefer {}. Possible causes: {}.", before,
-                               possible_causes(drop, !fresh.empty()));
+  finding.advice =
+      fmt::format("Prefer {}. Possible causes: {}.", before, possible_causes(drop, !fresh.empty()));
   return finding;
 }
 

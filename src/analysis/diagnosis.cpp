@@ -44,7 +44,7 @@ void explain_limit(Result& result) {
            size.outcome != Outcome::error && size.outcome != Outcome::too_small;
   });
   result.limited_by = failed != result.sizes.end() ? limit_of(result, *failed) : Limit::high;
-  if (result.max_batch_size == result.sizes.back().batch_size) return;
+  if (failed == result.sizes.end()) return;
   result.reason += fmt::format(" {} is the largest size that passed.", result.max_batch_size);
 }
 
@@ -94,15 +94,15 @@ void describe_optimum(Result& result, const SizeSummary& best) {
       finding.figures["memory_share"] = share;
       finding.evidence += fmt::format(", {} of the {} {}", format_percent(share),
                                       format_bytes(*whole), of_card ? "on the card" : "allowed");
-      if (share < 0.6 && best.batch_size < result.max_batch_size) {
+      if (on_gpu && share < 0.6 && best.batch_size < result.max_batch_size) {
         finding.advice = "Leave the rest free: the larger sizes that would use it were no faster.";
       }
     }
-    finding.evidence += ".";
+    finding.evidence += '.';
   }
   finding.evidence += describe_utilization(best);
   if (best.batch_size == result.sizes.back().batch_size && result.sizes.size() > 1) {
-    finding.advice = "It is the largest size of the sweep, so try larger ones too.";
+    finding.advice = "It is the largest size of the sweep, so larger ones may be faster still.";
   } else if (best.batch_size == result.sizes.front().batch_size && best.batch_size > 1) {
     finding.advice = "It is the smallest size of the sweep, so try smaller ones too.";
   }

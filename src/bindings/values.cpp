@@ -13,6 +13,7 @@
 #include "report/html_report.hpp"
 #include "report/progress.hpp"
 #include "report/terminal_report.hpp"
+#include "store/result_json.hpp"
 
 namespace batchfit::bindings {
 namespace {
@@ -58,8 +59,21 @@ void bind_measurement(nb::module_& module) {
            [](nb::handle self) { return repr_of(self, {"seconds", "peak_bytes", "items"}); });
 }
 
+// As plain numbers, lists and dicts, under their names in the JSON.
+template <typename Owner>
+nb::class_<Owner> with_details(nb::class_<Owner> owner) {
+  const Json fields = details_json({});
+  for (const auto& field : fields.items()) {
+    owner.def_prop_ro(field.key().c_str(), [name = field.key()](const Owner& self) {
+      return nb::module_::import_("json").attr("loads")(
+          to_text(details_json(self.details).at(name)));
+    });
+  }
+  return owner;
+}
+
 void bind_trial(nb::module_& module) {
-  nb::class_<Trial>(module, "Trial", "Consecutive steps at one batch size.")
+  with_details(nb::class_<Trial>(module, "Trial", "Consecutive steps at one batch size."))
       .def_ro("batch_size", &Trial::batch_size)
       .def_prop_ro("outcome", [](const Trial& trial) { return to_string(trial.outcome); })
       .def_ro("seconds", &Trial::seconds)
@@ -76,7 +90,7 @@ void bind_trial(nb::module_& module) {
 }
 
 void bind_diagnosis(nb::module_& module) {
-  nb::class_<SizeSummary>(module, "SizeSummary", "All the trials of one batch size.")
+  with_details(nb::class_<SizeSummary>(module, "SizeSummary", "All the trials of one batch size."))
       .def_ro("batch_size", &SizeSummary::batch_size)
       .def_prop_ro("outcome", [](const SizeSummary& size) { return name_of(size.outcome); })
       .def_prop_ro("message", [](const SizeSummary& size) { return unless_empty(size.message); })

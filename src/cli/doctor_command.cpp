@@ -60,13 +60,14 @@ std::string describe_gpus(const GpuInventory& inventory) {
     std::vector<std::string> missing = all_readings();
     std::erase_if(missing,
                   [&](auto& reading) { return std::ranges::count(readings, reading) > 0; });
-    text += row(fmt::format("GPU {}", index), name + (uuid.empty() ? "" : ", " + uuid));
+    text +=
+        row(fmt::format("GPU {}", index), uuid.empty() ? name : fmt::format("{}, {}", name, uuid));
     if (now.free_bytes) {
       text += row("  memory", fmt::format("{} free of {}", format_bytes(*now.free_bytes),
                                           bytes_or_unknown(now.total_bytes)));
     }
     if (!readings.empty())
-      text += row("  " + source + " gives", fmt::format("{}", fmt::join(readings, ", ")));
+      text += row(fmt::format("  {} gives", source), fmt::format("{}", fmt::join(readings, ", ")));
     if (!missing.empty()) text += row("  unavailable", fmt::format("{}", fmt::join(missing, ", ")));
   }
   if (inventory.visible.empty()) text += row("visible", "none");

@@ -28,7 +28,11 @@ fs::path page_for(const ReportArguments& arguments) {
   if (arguments.sources.size() > 1) return "comparison.html";
   fs::path source = arguments.sources.front();
   if (fs::is_directory(source, ignored)) return source / RunFolder::report_name;
-  if (source.filename() == RunFolder::result_name || source.filename() == RunFolder::table_name) {
+  // A table says less than the result beside it, and must not replace that one's page.
+  const bool has_better = fs::exists(source.parent_path() / RunFolder::result_name, ignored) &&
+                          fs::exists(source.parent_path() / RunFolder::report_name, ignored);
+  if (source.filename() == RunFolder::result_name ||
+      (source.filename() == RunFolder::table_name && !has_better)) {
     return source.replace_filename(RunFolder::report_name);
   }
   return source.replace_extension(".html");

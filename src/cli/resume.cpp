@@ -2,29 +2,41 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <tuple>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "batchfit/errors.hpp"
 #include "cli/arguments.hpp"
-#include "core/text.hpp"
 #include "store/run_folder.hpp"
 
 namespace batchfit {
 namespace {
 
 namespace fs = std::filesystem;
+using Words = std::vector<std::string>;
 
-SearchArguments parse_sweep(const std::vector<std::string>& words) {
+SearchArguments parse_sweep(const Words& words) {
   const Invocation invocation = parse_arguments(words);
   const auto* sweep = std::get_if<SearchArguments>(&invocation);
   if (sweep != nullptr && sweep->goal == Goal::sweep) return *sweep;
   throw OptionError("The sweep.json in the folder of `resume` describes no sweep.");
 }
 
-auto target_of(const SearchArguments& arguments) {
-  return std::tie(arguments.positionals, arguments.command.argv, arguments.preset.name,
-                  arguments.model.inputs);
+Words with_options(Words words, const Words& options) {
+  words.insert(std::ranges::find(words, "--"), options.begin(), options.end());
+  return words;
+}
+
+// All that the saved runs' figures and verdicts depend on.
+auto conditions_of(const SearchArguments& arguments) {
+  const auto& [command, model, preset, options] =
+      std::tie(arguments.command, arguments.model, arguments.preset, arguments.options);
+  return std::tuple(arguments.positionals, command.argv, command.items, command.items_regex,
+                    command.rate_regex, arguments.worker, model.dims, model.inputs, model.provider,
+                    model.threads, model.batch_axis, preset.name, preset.program, preset.confidence,
+                    options.memory_limit.to_string(), options.max_latency);
 }
 
 }  // namespace
@@ -32,24 +44,33 @@ auto target_of(const SearchArguments& arguments) {
 SearchArguments resumed(const SearchArguments& given) {
   const fs::path folder = fs::absolute(given.options.resume);
   const SweepPlan plan = RunFolder::read_plan(given.options.resume);
-  SearchArguments arguments = parse_sweep(plan.arguments);
-  if (target_of(given) != target_of(SearchArguments{})) {
-    if (target_of(given) != target_of(arguments)) {
-      throw OptionError(
-          "The sweep in the folder of `resume` measured something else. Give only the folder to go "
-          "on with that, or start a new sweep.");
-    }
-    arguments = given;
-  } else {
-    std::vector<std::string> words = plan.arguments;
-    words.insert(std::ranges::find(words, "--"), given.words.begin() + 1,
-                 std::ranges::find(given.words, "--"));
-    arguments = parse_sweep(words);
-    // Where the folder was moved to another machine, the user stands in the right place.
-    std::error_code ignored;
-    fs::current_path(plan.directory, ignored);
+  const SearchArguments stored = parse_sweep(plan.arguments);
+  SearchArguments arguments = parse_sweep(with_options(
+      plan.arguments, {given.words.begin() + 1, std::ranges::find(given.words, "--")}));
+  // The whole command line may have been typed again.
+  if (!given.positionals.empty()) arguments.positionals = given.positionals;
+  if (!given.command.argv.empty()) arguments.command.argv = given.command.argv;
+  if (!given.model.dims.empty()) arguments.model.dims = given.model.dims;
+  if (!given.model.inputs.empty()) arguments.model.inputs = given.model.inputs;
+  if (conditions_of(arguments) != conditions_of(stored)) {
+    throw OptionError(
+        "The sweep in the folder of `resume` measured something else, or under other limits. Give "
+        "only the folder to go on with that, or start a new sweep.");
   }
-  arguments.options.resume = folder.string();
+
+  Options& options = arguments.options;
+  Words changes;
+  if (options.repeats != stored.options.repeats) {
+    changes.push_back(fmt::format("--repeats={}", options.repeats));
+  }
+  if (options.batch_sizes != stored.options.batch_sizes) {
+    changes.push_back(fmt::format("--batch-sizes={}", fmt::join(options.batch_sizes, ",")));
+  }
+  arguments.words = with_options(plan.arguments, changes);
+  options.resume = folder.string();
+  // Where the folder was moved to another machine, the user stands in the right place.
+  std::error_code ignored;
+  fs::current_path(plan.directory, ignored);
   return arguments;
 }
 

@@ -108,7 +108,8 @@ void print_failure(const Result& learned, const SearchArguments& arguments, std:
   if (!arguments.quiet) {
     write_text(stderr, render_trials(shown, style) + render_warnings(shown, style));
   }
-  if (learned.max_batch_size > 0 && learned.trials.back().outcome == Outcome::error) {
+  if (learned.goal != Goal::sweep && learned.max_batch_size > 0 &&
+      learned.trials.back().outcome == Outcome::error) {
     message += fmt::format(
         "\nSizes up to {} passed. If this error means out of memory, name it with --oom-pattern.",
         learned.max_batch_size);

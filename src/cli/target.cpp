@@ -72,6 +72,10 @@ void refuse_foreign_options(const SearchArguments& arguments, Target target) {
             {"rate_regex", command.rate_regex.has_value()}});
   only_for(target == Target::model || target == Target::worker, "a worker or an ONNX model",
            {{"start_timeout", arguments.start_timeout.has_value()}});
+  const bool counted =
+      target == Target::preset || command.items || command.items_regex || command.rate_regex;
+  only_for(arguments.goal != Goal::sweep || !counted, "a sweep in which one run is one batch",
+           {{"max_latency", arguments.options.max_latency.has_value()}});
   if (target == Target::worker && has_placeholder(command.argv)) {
     throw OptionError(
         "A `worker` is told each size on its input. Take {batch} out of its command.");

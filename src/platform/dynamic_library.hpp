@@ -19,7 +19,7 @@ class DynamicLibrary {
   }
 
   /// The name under which this system has NVIDIA's management library.
-  static std::string nvml_name();
+  static const char* nvml_name();
 
  private:
   [[nodiscard]] void* address_of(const char* name) const;

@@ -61,10 +61,6 @@ class Drawing {
       add(R"(<path class="limit" d="M{} {:.1f}H{}"/><text class="limit-label" x="{}" y="{:.1f}">{}</text>)",
           left, y, width_ - right, left + 6, y - 5, escape_html(chart_.limit->second));
     }
-    for (const auto& [size, reason] : chart_.failures) {
-      add(R"(<path class="failure" d="M{:.1f} {}l10 10m0 -10l-10 10"><title>{}</title></path>)",
-          x_of(size) - 5, height_ - bottom - 16, escape_html(reason));
-    }
     for (std::size_t index = 0; index < chart_.series.size(); ++index) {
       add(R"(<g class="series c{}">)", index % colours);
       draw_series(chart_.series[index]);
@@ -158,6 +154,11 @@ class Drawing {
   }
 
   void draw_series(const Chart::Series& series) {
+    if (series.points.empty()) return;
+    for (const auto& [size, reason] : series.failures) {
+      add(R"(<path class="failure" d="M{:.1f} {}l10 10m0 -10l-10 10"><title>{}</title></path>)",
+          x_of(size) - 5, height_ - bottom - 16, escape_html(reason));
+    }
     std::string path;
     for (const Chart::Point& point : series.points) {
       const double x = x_of(point.x);
@@ -165,7 +166,7 @@ class Drawing {
       if (series.stepped && !path.empty()) path += fmt::format("H{:.1f}", x);
       path += fmt::format("{}{:.1f} {:.1f}", path.empty() ? 'M' : 'L', x, y);
     }
-    if (!path.empty()) add(R"(<path class="line" d="{}h0"/>)", path);
+    add(R"(<path class="line" d="{}h0"/>)", path);
     for (const Chart::Point& point : series.points) {
       const double x = x_of(point.x);
       if (const auto& bar = point.error_bar) {

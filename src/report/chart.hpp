@@ -23,6 +23,8 @@ struct Chart {
     std::vector<Point> points = {};
     /// Each value holds until the next point.
     bool stepped = false;
+    /// Sizes that failed, and why.
+    std::vector<std::pair<double, std::string>> failures = {};
   };
   enum class Shape { wide, half, strip };
 
@@ -35,8 +37,6 @@ struct Chart {
   /// If given, these batch sizes are the x axis. Otherwise it runs from 0 to `x_end`.
   std::vector<double> sizes = {};
   double x_end = 0;
-  /// Sizes that failed, and why.
-  std::vector<std::pair<double, std::string>> failures = {};
   /// A dashed line with its label.
   std::optional<std::pair<double, std::string>> limit = {};
   /// Otherwise the axis starts higher where that shows the differences better.

@@ -56,7 +56,7 @@ Chart by_size(const Results& results, const char* title,
       const std::string start = fmt::format("{}{}batch {}: ", series.name,
                                             series.name.empty() ? "" : ", ", size.batch_size);
       if (size.outcome != Outcome::ok) {
-        chart.failures.emplace_back(x, start + std::string(to_string(*size.outcome)));
+        series.failures.emplace_back(x, start + std::string(to_string(*size.outcome)));
       }
       if (const Value y = figure(size)) {
         series.points.push_back(
@@ -71,7 +71,9 @@ Chart by_size(const Results& results, const char* title,
 Chart throughput_chart(const Results& results) {
   const std::string& unit = results.front().result.unit;
   Chart chart = by_size(results, "Throughput", &SizeSummary::items_per_second, format_rate);
-  chart.unit = unit + "/s";
+  const auto counts_alike = [&](const NamedResult& named) { return named.result.unit == unit; };
+  chart.unit =
+      std::ranges::all_of(results, counts_alike) ? unit + "/s" : "in each result's own unit";
   chart.shape = Chart::Shape::wide;
   chart.from_zero = false;
   bool has_bars = false;
@@ -85,7 +87,9 @@ Chart throughput_chart(const Results& results) {
   }
   chart.note =
       has_bars ? "Bars are 95% intervals." : "With one run a size, there are no error bars.";
-  if (!chart.failures.empty()) chart.note += " A cross marks a size that failed.";
+  const auto has_failures = [](const Chart::Series& series) { return !series.failures.empty(); };
+  if (std::ranges::any_of(chart.series, has_failures))
+    chart.note += " A cross marks a size that failed.";
   return chart;
 }
 
@@ -146,7 +150,8 @@ std::string draw_telemetry(const std::vector<Sample>& samples) {
   if (samples.empty()) return "";
   using Reading = std::pair<const char*, std::function<Value(const Sample&)>>;
   const double end = std::ranges::max_element(samples, {}, &Sample::seconds)->seconds;
-  const auto strip = [&](const char* title, std::string_view unit, std::vector<Reading> readings) {
+  const auto strip = [&](const char* title, std::string_view unit,
+                         const std::vector<Reading>& readings) {
     Chart chart{.title = title,
                 .unit = std::string(unit),
                 .shape = Chart::Shape::strip,

@@ -72,7 +72,7 @@ std::string render_findings(const Result& result, const Style& style) {
     for (const std::string& part : {finding.evidence, finding.advice}) {
       if (!part.empty()) text += "  " + style.indented(2).wrap(printable(part), "  ") + "\n";
     }
-    text += "\n";
+    text += '\n';
   }
   return text;
 }
@@ -114,15 +114,17 @@ std::string compare_in_words(const std::vector<NamedResult>& results) {
                                  best.result.batch_size);
   for (const NamedResult& other : results) {
     if (&other == &best || rate_of(other) <= 0) continue;
+    if (other.result.unit != best.result.unit) {
+      text += fmt::format(" {} counts {}, not {}, so its line cannot be compared.",
+                          one_line(other.name), one_line(other.result.unit),
+                          one_line(best.result.unit));
+      continue;
+    }
     const auto& ours = best.result.confidence_interval;
     const auto& theirs = other.result.confidence_interval;
     const char* doubt = ours && theirs && theirs->second >= ours->first ? ", within the noise" : "";
     text += fmt::format(" {} is {:.1f}% slower{}.", one_line(other.name),
                         100 * (1 - rate_of(other) / rate_of(best)), doubt);
-    if (other.result.unit != best.result.unit) {
-      text += fmt::format(" But it counts {}, not {}.", one_line(other.result.unit),
-                          one_line(best.result.unit));
-    }
   }
   return text;
 }

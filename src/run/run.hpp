@@ -31,8 +31,6 @@ class Run {
   void add_fact(const std::string& name, std::string value) { facts_[name] = std::move(value); }
 
  protected:
-  [[nodiscard]] virtual Result so_far() const = 0;
-  virtual Result find_answer() = 0;
   /// Runs a trial, and hands its report to `tell`.
   void run_trial(const TrialRequest& request, const std::function<Trial(TrialReport)>& tell);
 
@@ -41,6 +39,8 @@ class Run {
   [[nodiscard]] const Recording& recording() const { return recording_; }
 
  private:
+  virtual Result find_answer() = 0;
+  [[nodiscard]] virtual Result so_far() const = 0;
   [[nodiscard]] Result with_facts(Result result) const;
 
   std::map<std::string, std::string> facts_;

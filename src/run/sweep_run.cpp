@@ -1,5 +1,6 @@
 #include "run/sweep_run.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "analysis/diagnosis.hpp"
@@ -9,6 +10,28 @@
 #include "store/saved_result.hpp"
 
 namespace batchfit {
+namespace {
+
+std::set<BatchSize> sizes_with(Outcome outcome, const std::vector<Trial>& trials) {
+  std::set<BatchSize> sizes;
+  for (const Trial& trial : trials) {
+    if (trial.outcome == outcome) sizes.insert(trial.batch_size);
+  }
+  return sizes;
+}
+
+// Going on would rank whichever sizes happened to have had their turn.
+void refuse_if_broken(const Result& so_far) {
+  const std::set<BatchSize> passed = sizes_with(Outcome::ok, so_far.trials);
+  const auto relapses = std::ranges::count_if(so_far.sizes, [&](const SizeSummary& size) {
+    return size.outcome == Outcome::error && passed.contains(size.batch_size);
+  });
+  if (relapses < 2) return;
+  throw WorkloadError("The workload has stopped working: sizes that passed now fail with '" +
+                      so_far.trials.back().message + "'. Mend it, and resume the sweep.");
+}
+
+}  // namespace
 
 SweepRun::SweepRun(Options options, Workload& workload, Recording recording, bool profile)
     : Run(std::move(options), workload, std::move(recording)) {
@@ -19,6 +42,11 @@ SweepRun::SweepRun(Options options, Workload& workload, Recording recording, boo
   if (std::error_code ignored; !std::filesystem::exists(file, ignored)) return;
   earlier_ = load_result(file);
   if (earlier_.goal != Goal::sweep) throw OptionError("`resume` names the folder of no sweep.");
+  // An error of every size, or of one that had passed, was not about the size and may be mended.
+  const std::set<BatchSize> passed = sizes_with(Outcome::ok, earlier_.trials);
+  std::erase_if(earlier_.trials, [&](const Trial& trial) {
+    return trial.outcome == Outcome::error && (passed.empty() || passed.contains(trial.batch_size));
+  });
   for (const Trial& trial : earlier_.trials) {
     if (!trial.details.operators.empty()) profiled_.insert(trial.batch_size);
   }
@@ -30,14 +58,17 @@ Result SweepRun::find_answer() {
   Sweep& sweep =
       sweep_->ask() ? sweep_.emplace(options(), workload().prepare(), earlier_.trials) : *sweep_;
   while (const auto request = sweep.ask()) {
+    bool erred = false;
     run_trial(*request, [&](TrialReport report) {
+      erred = report.outcome == Outcome::error;
       // A function's error is a bug in the caller's own process, and is theirs to see.
-      if (report.outcome == Outcome::error && workload().runs_here() && report.error) {
+      if (erred && workload().runs_here() && report.error) {
         std::rethrow_exception(report.error);
       }
       add_profile(request->batch_size, report);
       return sweep.tell(std::move(report));
     });
+    if (erred) refuse_if_broken(sweep.snapshot());
   }
   Result result = completed(sweep.result());
   if (profiles_ && profiled_.empty()) {

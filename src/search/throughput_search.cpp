@@ -197,7 +197,7 @@ std::optional<TrialRequest> ThroughputSearch::next_scheduled() const {
     }
   }
 
-  std::ranges::stable_sort(timed, std::greater(), [&](auto index) { return model_.mean(index); });
+  std::ranges::sort(timed, std::greater(), [&](auto index) { return model_.mean(index); });
   timed.resize(std::min(timed.size(), static_cast<std::size_t>(schedule.finalists)));
   const auto rounds_run = [&](std::size_t index) {
     return std::ranges::count_if(context_.log.at(model_.size(index)), [&](const Record* trial) {

@@ -30,7 +30,7 @@ constexpr std::uintmax_t largest_entry = 16 * mebibyte;
 // FNV-1a, which is the same on every system. The entry holds the whole key, so a clash is a miss.
 std::string file_name(const std::string& key, const std::string& setting) {
   std::uint64_t hash = 0xcbf29ce484222325;
-  for (const char letter : key + '\n' + setting) {
+  for (const char letter : fmt::format("{}\n{}", key, setting)) {
     hash = (hash ^ static_cast<unsigned char>(letter)) * 0x100000001b3U;
   }
   return fmt::format("{}{:016x}{}", prefix, hash, suffix);

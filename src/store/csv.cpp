@@ -113,7 +113,8 @@ std::optional<double> with_mark(const std::string& number, char mark) {
 bool says_unknown(std::string_view cell) {
   static const std::set<std::string> words{"",     "na",      "nan",         "null",
                                            "none", "unknown", "notsupported"};
-  return words.contains(plain_name(cell));
+  const bool is_ascii = std::ranges::all_of(cell, [](unsigned char byte) { return byte < 0x80; });
+  return (is_ascii && words.contains(plain_name(cell))) || cell == "–" || cell == "—";
 }
 
 }  // namespace
@@ -240,7 +241,10 @@ std::vector<double> CsvTable::numbers(const Row& row, std::string_view column) c
 std::optional<double> CsvTable::parse(std::string_view cell, bool whole, const Row& row,
                                       std::string_view column) const {
   if (says_unknown(cell)) return std::nullopt;
-  const std::string bare = bare_number(cell);
+  std::string bare = bare_number(cell);
+  // A cell may be formatted with its column's unit.
+  const std::string unit = to_lower(column.substr(column.rfind('_') + 1));
+  if (to_lower(bare).ends_with(unit)) bare.resize(bare.size() - unit.size());
   auto mark = mark_in(bare);
   if (const auto at = bare.find_first_of(".,"); !mark && at != npos) {
     mark = decimal_mark_;

@@ -251,6 +251,8 @@ void read_into(const Json& json, Value& value) {
 
 Json reading_json(const GpuReading& reading) { return written(reading); }
 
+Json details_json(const RunDetails& details) { return written(details); }
+
 Json result_json(const Result& result) {
   Writer writer{{{"schema_version", Result::schema_version}, {"batchfit_version", version}}};
   fields(result, writer);
@@ -263,7 +265,8 @@ Result result_from(const Json& json) {
   }
   if (json["schema_version"] != Result::schema_version) {
     throw std::invalid_argument(
-        fmt::format("it has schema_version {}, and this release reads {}. Upgrade batchfit",
+        fmt::format("it has schema_version {}, and this release reads {}. Upgrade batchfit if it "
+                    "is from a later one",
                     one_line(to_text(json["schema_version"]), 20), Result::schema_version));
   }
   Result result;

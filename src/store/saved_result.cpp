@@ -54,15 +54,16 @@ void add_telemetry(const fs::path& folder, Result& result) {
 
 Result load_result(const fs::path& path) {
   std::error_code ignored;
-  if (!fs::is_directory(path, ignored)) return load_file(path);
-  if (fs::exists(path / RunFolder::result_name, ignored)) {
-    return load_file(path / RunFolder::result_name);
+  fs::path file = path;
+  if (fs::is_directory(path, ignored)) {
+    const bool has_result = fs::exists(path / RunFolder::result_name, ignored);
+    file /= has_result ? RunFolder::result_name : RunFolder::table_name;
+    if (!fs::exists(file, ignored)) {
+      refuse_file(path, 0, "it holds neither a result.json nor a batch_results.csv");
+    }
   }
-  if (!fs::exists(path / RunFolder::table_name, ignored)) {
-    refuse_file(path, 0, "it holds neither a result.json nor a batch_results.csv");
-  }
-  Result result = load_file(path / RunFolder::table_name);
-  add_telemetry(path, result);
+  Result result = load_file(file);
+  if (file.filename() == RunFolder::table_name) add_telemetry(file.parent_path(), result);
   return result;
 }
 

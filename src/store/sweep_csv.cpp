@@ -12,6 +12,7 @@
 #include "analysis/diagnosis.hpp"
 #include "analysis/summary.hpp"
 #include "core/quantities.hpp"
+#include "core/statistics.hpp"
 #include "core/text.hpp"
 #include "store/csv.hpp"
 #include "store/text_file.hpp"
@@ -34,7 +35,8 @@ std::string line_of(const Cells& cells, bool names) {
   return csv_line(line);
 }
 
-Cells result_cells(const SizeSummary& size, const std::string& unit) {
+Cells result_cells(const SizeSummary& size, const Result& result) {
+  const char* unrun = result.limited_by ? "skipped" : "pending";
   const RunDetails& run = size.details;
   const Usage usage = run.usage.value_or(Usage{});
   std::vector<std::string> large;
@@ -57,7 +59,7 @@ Cells result_cells(const SizeSummary& size, const std::string& unit) {
           {"AvgPower_W", number_cell(usage.average_watts, 1)},
           {"MaxTemp_C", number_cell(usage.max_celsius, 0)},
           {"ExitCode", run.exit_code ? std::to_string(*run.exit_code) : ""},
-          {"Outcome", size.outcome ? std::string(to_string(*size.outcome)) : "skipped"},
+          {"Outcome", size.outcome ? std::string(to_string(*size.outcome)) : unrun},
           {"Runs", size.runs > 0 ? std::to_string(size.runs) : ""},
           {"Spread_Pct", size.spread ? number_cell(100 * *size.spread, 4) : ""},
           {"ThroughputLow_seg_s", interval ? number_cell(interval->first) : ""},
@@ -71,7 +73,7 @@ Cells result_cells(const SizeSummary& size, const std::string& unit) {
           {"Energy_J_per_item", number_cell(size.joules_per_item)},
           {"Throttled_Pct", number_cell(usage.throttled_percent, 1)},
           {"ThrottledBy", text_cell(fmt::format("{}", fmt::join(usage.throttled_by, ", ")))},
-          {"Unit", text_cell(unit)},
+          {"Unit", text_cell(result.unit)},
           {"Message", text_cell(size.message)}};
 }
 
@@ -156,7 +158,7 @@ std::vector<Arena> read_arenas(const Figures& figure) {
 std::optional<Trial> read_trial(const Figures& figure, BatchSize size) {
   const auto& [table, row] = figure;
   const std::string outcome = to_lower(table.text(row, "Outcome"));
-  if (outcome == "skipped") return std::nullopt;
+  if (outcome == "skipped" || outcome == "pending") return std::nullopt;
   std::string_view message = table.text(row, "Message");
   if (message.starts_with('\'') && message.find_first_of("=+-@") == 1) message.remove_prefix(1);
   Trial trial{.batch_size = size,
@@ -193,9 +195,22 @@ std::optional<Trial> read_trial(const Figures& figure, BatchSize size) {
 void rank_by_time(Result& result) {
   const auto has_rate = [](const Trial& trial) { return trial.items_per_second.has_value(); };
   const bool timed = std::ranges::any_of(result.trials, has_rate);
+  std::vector<double> seconds;
+  bool detects = false;
+  for (const Trial& trial : result.trials) {
+    if (trial.details.total_seconds) seconds.push_back(*trial.details.total_seconds);
+    detects = detects || trial.details.detections > 0.0;
+  }
+  const double too_quick = seconds.size() > 2 ? median(seconds) / 4 : 0;
   for (Trial& trial : result.trials) {
     if (has_rate(trial) || trial.outcome != Outcome::ok) continue;
-    if (!timed && trial.details.total_seconds) {
+    // That birda exits with 0 after a failure too.
+    if (!timed && (trial.details.total_seconds.value_or(too_quick) < too_quick ||
+                   (detects && trial.details.detections == 0.0))) {
+      trial.outcome = Outcome::error;
+      trial.message =
+          "It ended far sooner than the others, or found nothing, so it probably failed";
+    } else if (!timed && trial.details.total_seconds) {
       trial.items_per_second = 1 / *trial.details.total_seconds;
       result.unit = "runs";
     } else {
@@ -207,6 +222,18 @@ void rank_by_time(Result& result) {
   result.warnings.emplace_back(
       "No row has a throughput, as when birda's script cannot count a newer birda's segments. The "
       "sizes are ranked by TotalTime_s instead, which holds if each run had the same input.");
+}
+
+void warn_of_short_input(Result& result) {
+  const auto clamped = std::ranges::find_if(result.trials, [](const Trial& trial) {
+    const auto size = static_cast<double>(trial.batch_size);
+    return trial.outcome == Outcome::ok && trial.details.items.value_or(size) < size;
+  });
+  if (result.unit != "segments" || clamped == result.trials.end()) return;
+  result.warnings.push_back(
+      fmt::format("Batch size {} is above the number of segments, so it and larger ones never had "
+                  "a full batch. Use a longer recording.",
+                  clamped->batch_size));
 }
 
 std::optional<double> seconds_of(std::string_view timestamp) {
@@ -226,9 +253,8 @@ std::optional<double> seconds_of(std::string_view timestamp) {
 }  // namespace
 
 std::string results_csv(const Result& result) {
-  std::string text = line_of(result_cells({}, ""), true);
-  for (const SizeSummary& size : result.sizes)
-    text += line_of(result_cells(size, result.unit), false);
+  std::string text = line_of(result_cells({}, result), true);
+  for (const SizeSummary& size : result.sizes) text += line_of(result_cells(size, result), false);
   // Excel needs the mark to see UTF-8, and other readers are better off without it.
   const bool ascii = std::ranges::all_of(text, [](unsigned char byte) { return byte < 0x80; });
   return ascii ? text : "\xEF\xBB\xBF" + text;
@@ -245,7 +271,7 @@ Result read_results_csv(std::string_view text, const std::filesystem::path& file
   std::map<BatchSize, const Row*> rows;
   for (const Row& row : table.rows()) {
     const double size = table.whole_number(row, "BatchSize").value_or(0);
-    if (size < 1) table.refuse(row, "BatchSize must be 1 or more");
+    if (size < 1) table.refuse(row, "BatchSize is empty or below 1. Correct the row, or remove it");
     const auto [entry, is_first] = rows.emplace(static_cast<BatchSize>(size), &row);
     if (!is_first) entry->second = nullptr;  // Its rows are its repeats.
     if (auto trial = read_trial({table, row}, entry->first))
@@ -253,13 +279,18 @@ Result read_results_csv(std::string_view text, const std::filesystem::path& file
     if (const auto unit = table.text(row, "Unit"); !unit.empty()) result.unit = one_line(unit, 40);
   }
   rank_by_time(result);
+  warn_of_short_input(result);
 
   std::vector<BatchSize> planned;
+  planned.reserve(rows.size());
   for (const auto& [size, row] : rows) planned.push_back(size);
   result.sizes = summarize_sizes(result.trials, planned);
   for (SizeSummary& size : result.sizes) {
     const Row* row = rows.at(size.batch_size);
-    if (result.unit == "runs") size.latency_seconds.reset();
+    size.latency_seconds.reset();
+    if (size.items_per_second && result.unit != "runs") {
+      size.latency_seconds = static_cast<double>(size.batch_size) / *size.items_per_second;
+    }
     if (row == nullptr || !size.items_per_second) continue;
     const Figures figure{table, *row};
     if (const auto latency = figure.positive("Latency_s")) size.latency_seconds = latency;
@@ -269,6 +300,10 @@ Result read_results_csv(std::string_view text, const std::filesystem::path& file
   const Noise noise(result.sizes);
   for (SizeSummary& size : result.sizes) size.confidence_interval = noise.interval(size);
   conclude_sweep(result);
+  const auto is_pending = [&](const Row& row) {
+    return to_lower(table.text(row, "Outcome")) == "pending";
+  };
+  if (std::ranges::any_of(table.rows(), is_pending)) result.limited_by.reset();
   return result;
 }
 

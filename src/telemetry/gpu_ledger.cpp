@@ -37,7 +37,8 @@ void GpuLedger::start_from(Bytes free_bytes) {
 
 void GpuLedger::begin_trial() {
   peak_.reset();
-  const auto free = gpu_->read_memory().free_bytes;
+  fullest_ = gpu_->read_memory();
+  const auto free = fullest_.free_bytes;
   if (!free) return;
   // What a workload that lives on has taken cannot be told from what others have.
   const Bytes change = *free - available_.value_or(*free);
@@ -51,6 +52,7 @@ void GpuLedger::begin_trial() {
 
 void GpuLedger::note(const GpuReading& reading) {
   if (!reading.free_bytes || !available_) return;
+  if (reading.used_bytes > fullest_.used_bytes) fullest_ = reading;
   const Bytes taken = *available_ - *reading.free_bytes;
   if (taken <= peak_.value_or(0)) return;
   peak_ = taken;

@@ -29,6 +29,8 @@ class GpuLedger {
 
   void begin_trial();
   void note(const GpuReading& reading);
+  /// The reading of this trial that had the least memory free.
+  [[nodiscard]] const GpuReading& fullest() const { return fullest_; }
   /// The trial so far. Nothing if the GPU is unused, or was not read during the trial.
   [[nodiscard]] std::optional<MemoryReading> reading() const;
 
@@ -40,6 +42,7 @@ class GpuLedger {
   MemoryLimit requested_;
   Residence residence_;
   GpuReading at_start_;
+  GpuReading fullest_;
   std::set<std::int64_t> strangers_;
   /// What would be free without the workload.
   std::optional<Bytes> available_;

@@ -96,9 +96,15 @@ void Monitor::begin_timing() {
 void Monitor::end_trial(TrialReport& report) {
   if (!thread_.joinable()) return;
   const std::scoped_lock lock(mutex_);
-  // A command that has ended is no longer there to be read.
   const bool unsampled = samples_.empty() || samples_.back().warm_up;
   if (unsampled && residence_ != Residence::fresh_process) take_sample();
+  // A command has ended by now, but utilization and power lag behind, and its memory was polled.
+  if (const GpuLedger* main = main_gpu();
+      unsampled && residence_ == Residence::fresh_process && main != nullptr) {
+    take_sample();
+    samples_.back().gpu.used_bytes = main->fullest().used_bytes;
+    samples_.back().gpu.free_bytes = main->fullest().free_bytes;
+  }
   if (timing_) report.details.usage = usage_of_timing();
   for (const Sample& sample : samples_) timeline_.add(sample);
   has_passed_ = has_passed_ || !report.steps.empty();
@@ -191,18 +197,7 @@ void Monitor::annotate(Result& result) const {
   std::string names;
   for (const GpuLedger& ledger : gpus_) {
     const Gpu::Identity& gpu = ledger.gpu().identity();
-    if (ledger.gpu().is_lost()) {
-      result.warnings.push_back(fmt::format(
-          "The GPU {} was lost during the run, so later readings are missing and later timings may "
-          "not be its own. Look in the kernel's log, and run again once it is back.",
-          gpu.name));
-    }
-    if (ledger.is_used() && ledger.is_shared()) {
-      result.warnings.push_back(fmt::format(
-          "Free memory on {} changed during the run, so another process uses it. The lowest limit "
-          "was kept; leave more headroom if that process can grow.",
-          gpu.name));
-    }
+    warn_about(ledger, result);
     if (!matters(ledger)) continue;
     names += (names.empty() ? "" : "; ") + gpu.name + (gpu.uuid.empty() ? "" : ", " + gpu.uuid);
     if (const GpuReading& start = ledger.at_start(); start.free_bytes && start.total_bytes) {
@@ -211,6 +206,30 @@ void Monitor::annotate(Result& result) const {
     }
   }
   if (!names.empty()) result.workload["gpu"] = names;
+}
+
+void Monitor::warn_about(const GpuLedger& ledger, Result& result) const {
+  const Gpu::Identity& gpu = ledger.gpu().identity();
+  if (ledger.gpu().is_lost()) {
+    result.warnings.push_back(fmt::format(
+        "The GPU {} was lost during the run, so later readings are missing and later timings may "
+        "not be its own. Look in the kernel's log, and run again once it is back.",
+        gpu.name));
+  }
+  if (ledger.is_used() && ledger.is_shared()) {
+    result.warnings.push_back(fmt::format(
+        "Free memory on {} changed during the run, so another process uses it. The lowest limit "
+        "was kept; leave more headroom if that process can grow.",
+        gpu.name));
+  }
+  constexpr double busy_percent = 20;
+  if (matters(ledger) && options_.monitor_interval && residence_ != Residence::this_process &&
+      !ledger.is_used() && ledger.at_start().busy_percent > busy_percent) {
+    result.warnings.push_back(fmt::format(
+        "{} was busy before the workload began, and the workload was not seen to take memory on "
+        "it. Its readings, and the findings from them, may be another process's.",
+        gpu.name));
+  }
 }
 
 void Monitor::sample_until_stopped() {

@@ -58,6 +58,7 @@ class Monitor {
 
   void sample_until_stopped();
   // These need the mutex.
+  void warn_about(const GpuLedger& ledger, Result& result) const;
   void poll_memory();
   void take_sample();
   [[nodiscard]] Counters read_counters();

@@ -36,16 +36,16 @@ class CommandWorkload : public Workload {
   void log_to(const std::filesystem::path& file) override { supervisor_.log_to(file); }
 
  protected:
+  [[nodiscard]] Supervisor& supervisor() { return supervisor_; }
+  [[nodiscard]] const Supervisor& supervisor() const { return supervisor_; }
+
+ private:
   /// Forgets the last run's output, and says how to start the next.
   virtual Launch prepare_run(BatchSize size);
   virtual void read_line(std::string_view line);
   /// After a run that exited with 0. Nothing if the report now holds a failure.
   virtual std::optional<StepTime> count_work(BatchSize size, TrialReport& report);
 
-  [[nodiscard]] Supervisor& supervisor() { return supervisor_; }
-  [[nodiscard]] const Supervisor& supervisor() const { return supervisor_; }
-
- private:
   std::optional<StepTime> run_once(BatchSize size, const Supervisor::Limits& limits,
                                    TrialReport& report);
   [[nodiscard]] std::string_view figure_option() const;

@@ -39,7 +39,7 @@ class Runs {
     for (const auto& [kind, seconds] : count_ > 1 ? later_ : single) {
       operators.push_back({one_line(kind), seconds / std::max(1, count_ - 1)});
     }
-    std::ranges::stable_sort(operators, std::greater(), &OperatorTime::seconds);
+    std::ranges::sort(operators, std::greater(), &OperatorTime::seconds);
     return operators;
   }
 

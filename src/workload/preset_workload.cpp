@@ -176,6 +176,7 @@ void PresetWorkload::annotate(Result& result) const {
   result.unit = preset_.unit;
   result.workload["preset"] = preset_.name;
   std::vector<std::string> names;
+  names.reserve(providers_.size());
   for (const auto& [name, sizes] : providers_) names.push_back(name);
   if (!names.empty()) {
     result.workload["provider"] = fmt::format("{}", fmt::join(names, ", "));

@@ -19,17 +19,14 @@ bool is_over_memory(const Options& options, const TrialReport& report) {
   return limit && report.device->peak_bytes > *limit;
 }
 
-}  // namespace
-
-void run_steps(const TrialRequest& request, const Options& options, Monitor& monitor,
-               TrialReport& report, const std::function<std::optional<StepTime>()>& step,
-               const std::function<bool()>& was_warming) {
-  const double started = now_seconds();
+// The seconds of a trial so far.
+struct Pace {
   double spent = 0;
   double timed = 0;
-  double timing_began = started;
+  double timing_began = 0;
   double least_seconds = 0;
-  const auto wants_more = [&] {
+
+  [[nodiscard]] bool wants_more(const TrialRequest& request, const TrialReport& report) const {
     const auto count = std::ssize(report.steps);
     if (count == 0) return true;
     if (request.seconds_left && spent >= *request.seconds_left) return false;
@@ -37,14 +34,22 @@ void run_steps(const TrialRequest& request, const Options& options, Monitor& mon
     return (timed < usable_timing_seconds && count < most_extra_steps) ||
            (timed < least_seconds && now_seconds() < timing_began + least_seconds &&
             count < most_steps);
-  };
+  }
+};
 
+}  // namespace
+
+void run_steps(const TrialRequest& request, const Options& options, Monitor& monitor,
+               TrialReport& report, const std::function<std::optional<StepTime>()>& step,
+               const std::function<bool()>& was_warming) {
+  const double started = now_seconds();
+  Pace pace;
   monitor.begin_trial(request.batch_size);
-  while (wants_more()) {
+  while (pace.wants_more(request, report)) {
     if (report.steps.empty() && std::ssize(report.warmup) >= request.warmup_steps) {
-      least_seconds = monitor.least_timing_seconds();
+      pace.least_seconds = monitor.least_timing_seconds();
       monitor.begin_timing();
-      timing_began = now_seconds();
+      pace.timing_began = now_seconds();
     }
     const auto time = step();
     if (report.wall_seconds) report.wall_seconds = now_seconds() - started;
@@ -53,8 +58,8 @@ void run_steps(const TrialRequest& request, const Options& options, Monitor& mon
     const bool warming =
         extra_warmup < 0 || (was_warming && extra_warmup < most_extra_steps && was_warming());
     (warming ? report.warmup : report.steps).push_back(*time);
-    spent = report.wall_seconds.value_or(spent + time->seconds);
-    if (!warming) timed += time->seconds;
+    pace.spent = report.wall_seconds.value_or(pace.spent + time->seconds);
+    if (!warming) pace.timed += time->seconds;
     if (is_over_memory(options, report) || time->items == 0 ||
         (options.timeout && time->seconds > *options.timeout)) {
       break;

@@ -12,6 +12,8 @@ import pytest
 import batchfit
 
 BATCHFIT = Path(sys.executable).with_name("batchfit")
+# Two test processes share the cores, where spinning threads would look like a slowdown.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 
@@ -69,6 +71,8 @@ def quick_collections():
     """Searches collect garbage, which takes a quarter of a second among the frameworks' objects."""
     gc.collect()
     gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 @pytest.fixture(autouse=True)

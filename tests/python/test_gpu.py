@@ -111,7 +111,7 @@ def test_mixed_precision_with_a_scaler(cuda):
 
     before = state_of(model, optimizer, scaler)
     result = batchfit.torch.tune(model, input_fn, step=step, memory_limit=2 * GIB)
-    assert 1 < result.batch_size
+    assert result.batch_size > 1
     assert result.peak_bytes <= 2 * GIB
     assert state_of(model, optimizer, scaler) == before
 

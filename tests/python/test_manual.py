@@ -25,7 +25,9 @@ def test_the_training_example_runs():
 
 @pytest.mark.parametrize("subcommand", ["tune", "sweep", "report"])
 def test_every_flag_is_documented(subcommand, cli):
-    for flag in set(re.findall(r"--([a-z-]+)", cli(subcommand, "--help").stdout.split("Examples")[0])):
+    for flag in set(
+        re.findall(r"--([a-z-]+)", cli(subcommand, "--help").stdout.split("Examples")[0])
+    ):
         assert f"--{flag}" in TEXT or f"`{flag.replace('-', '_')}`" in TEXT, flag
 
 
@@ -33,5 +35,6 @@ def test_the_stubs_list_what_the_classes_have():
     stubs = ast.parse(Path(batchfit.__file__).with_name("_core.pyi").read_text())
     classes = {node.name: node for node in stubs.body if isinstance(node, ast.ClassDef)}
     for name in ("Measurement", "Trial", "Result", "SizeSummary", "Finding"):
-        declared = {member.name for member in classes[name].body if member.name[0] != "_"}
+        owners = [classes[name], *(classes[base.id] for base in classes[name].bases)]
+        declared = {item.name for owner in owners for item in owner.body if item.name[0] != "_"}
         assert declared == {member for member in dir(getattr(batchfit, name)) if member[0] != "_"}

@@ -437,10 +437,9 @@ def test_fall_back_to_the_cpu_is_told(simple, flags, wanted):
     assert replies[1] == "info provider CPUExecutionProvider"
 
 
-def test_gpu_warns_that_its_memory_is_not_measured(simple):
+def test_a_gpu_provider_is_named(simple):
     _, replies = converse(simple, before=claiming("CUDA"), requests=["step 2", "release"])
     assert replies[0] == "info provider CUDAExecutionProvider"
-    assert any(re.match("warning Device memory.*--memory-limit", reply) for reply in replies)
     assert any(reply.startswith("ok seconds=") for reply in replies)
     assert replies[-1] == "ok"
 

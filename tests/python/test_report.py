@@ -66,7 +66,14 @@ def test_the_scripts_table_is_diagnosed(cli):
         table(",", with_commas),
         table("\t").replace('"', "").replace("\r\n", "\r"),
         table().replace("\r\n", "\n,,,\n\n").lower(),
-        table(edit=lambda cell: {"1200": "1,200", "9400": "9 400.00", "95": "95%"}.get(cell, cell)),
+        table(
+            edit=lambda cell: {
+                "1200": "1,200",
+                "9400": "9 400.00",
+                "95": "95%",
+                "25.1": "25.1 s",
+            }.get(cell, cell)
+        ),
         table(";", lambda cell: "1.200" if cell == "1200" else with_commas(cell)),
     ],
     ids=range(11),
@@ -82,6 +89,7 @@ def test_a_table_as_people_save_it_reads_like_a_clean_one(content, cli):
         ("a,b\n1,2\n", "line 1: no line is a header with the column BatchSize"),
         ("title\n" + HEADER, "line 2: no row follows"),
         (table().replace("50.72", "fast"), "line 3: Throughput_seg_s is 'fast', which is not a"),
+        (table().replace("50.72", "\uff15"), "line 3: Throughput_seg_s is"),
         (table().replace("50.72", "-5"), "line 3: Throughput_seg_s is negative"),
         (table().replace('"256"', '"2.5"'), "line 4: BatchSize is '2.5', which is not a whole"),
         (table().replace('"50.72"', "50,72"), "line 3: it has 16 cells"),
@@ -93,7 +101,7 @@ def test_a_table_as_people_save_it_reads_like_a_clean_one(content, cli):
         ('{"a":' * 1000, "nested deeper"),
         (b"PK\x03\x04", "Save the sheet as CSV"),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_a_malformed_file_is_refused_with_its_line_and_cause(content, message, cli):
     done = report(cli, content)
@@ -101,7 +109,12 @@ def test_a_malformed_file_is_refused_with_its_line_and_cause(content, message, c
 
 
 def test_a_script_that_counted_no_segments_is_ranked_by_time(cli):
-    lines = ["BatchSize,TotalTime_s,Segments,Throughput_seg_s", "64,20,0,0", "128,10,0,0"]
+    lines = [
+        "BatchSize,TotalTime_s,Segments,Throughput_seg_s",
+        "64,20,0,0",
+        "128,10,0,0",
+        "256,0.3,0,0",
+    ]
     result = json.loads(report(cli, "\n".join(lines)).stdout)
     assert (result["batch_size"], result["unit"]) == (128, "runs")
     assert "ranked by TotalTime_s" in result["warnings"][0]
@@ -145,6 +158,7 @@ def test_a_report_is_rebuilt_from_each_of_its_sources(own_folder, cli):
         assert page.read_text() == original
     from_table = cli.json("report", own_folder / "batch_results.csv")
     assert from_table["confidence_interval"] == pytest.approx(result["confidence_interval"], 1e-4)
+    assert page.read_text() == original
     for field in ("batch_size", "max_batch_size", "limited_by", "unit"):
         assert from_table[field] == result[field]
     assert "no page" in cli("report", own_folder, "-o", own_folder / "result.json").stderr

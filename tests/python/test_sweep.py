@@ -93,7 +93,8 @@ def test_a_confirmed_failure_skips_the_larger_sizes(failure, limit, cli):
 
 
 def test_a_failure_that_does_not_repeat_is_a_warning(cli):
-    source = "if open('calls').read() == '1\\n1\\n2\\n': sys.exit('out of memory')\nprint(batch, 'items/s')"
+    source = "if len(open('calls').readlines()) == 3: sys.exit('out of memory')\n"
+    source += "print(batch, 'items/s')"
     done = sweep(cli, source, "--batch-sizes=1,2,3", "--repeats=1")
     assert saved(cli)["batch_size"] == 3
     assert "failed once and then passed" in done.stdout
@@ -145,6 +146,28 @@ def test_an_earlier_run_is_never_overwritten(cli):
     assert (again.returncode, "--resume" in again.stderr) == (2, True)
     assert (other.returncode, "measured something else" in other.stderr) == (2, True)
     assert saved(cli) == before
+
+
+def test_a_resume_keeps_the_options_and_refuses_other_limits(cli):
+    command = ["--", "echo", "{batch} items/s"]
+    cli("sweep", "--output-dir=out", "--batch-sizes=1,2", "--repeats=1", *RATE, *command)
+    for _ in range(2):
+        assert cli("sweep", "--resume=out", "--repeats=2", "-q", *command).stdout == "2\n"
+    assert [trial["items_per_second"] for trial in saved(cli)["trials"]] == pytest.approx(
+        [1, 2] * 2
+    )
+    assert "other limits" in cli("sweep", "--resume=out", "--memory-limit=1G").stderr
+
+
+@pytest.mark.parametrize("good_runs", [0, 7])
+def test_a_workload_that_breaks_ends_the_sweep_and_can_be_mended(good_runs, cli):
+    source = f"""if len(open('calls').readlines()) > {good_runs} and not os.path.exists('mended'):
+    sys.exit('the input is gone')\nprint(batch, 'items/s')"""
+    done = sweep(cli, source, "--batch-sizes=1,2,3")
+    assert (done.returncode, "the input is gone" in done.stderr) == (1, True)
+    (cli.folder / "mended").touch()
+    assert cli("sweep", "--resume=out", "-q").stdout == "3\n"
+    assert [row["Runs"] for row in rows(cli).values()] == ["5"] * 3
 
 
 def test_a_folder_with_other_files_keeps_them_visible_to_git(cli):
@@ -200,7 +223,8 @@ def test_a_worker_is_swept(cli):
         print("@batchfit ready", flush=True)
         for line in sys.stdin:
             size = int(line.split()[1])
-            print(f"@batchfit ok seconds={1 + size * size / 100} peak_bytes={size << 30}", flush=True)
+            seconds = 1 + size * size / 100
+            print(f"@batchfit ok seconds={seconds} peak_bytes={size << 30}", flush=True)
     """)
     result = cli.json(
         "sweep", "--output-dir=out", "--batch-sizes=5,10,20", "--worker", "--", *worker

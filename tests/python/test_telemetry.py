@@ -45,7 +45,8 @@ def test_nvidias_own_client_reads_the_same_values(nvml, nvml_library, cli):
         from pynvml import *
         nvmlInit()
         gpu = nvmlDeviceGetHandleByIndex(0)
-        memory, rates = nvmlDeviceGetMemoryInfo(gpu, nvmlMemory_v2), nvmlDeviceGetUtilizationRates(gpu)
+        memory = nvmlDeviceGetMemoryInfo(gpu, nvmlMemory_v2)
+        rates = nvmlDeviceGetUtilizationRates(gpu)
         bits = nvmlDeviceGetCurrentClocksEventReasons(gpu)
         reasons = {"power cap": nvmlClocksEventReasonSwPowerCap,
                    "heat": nvmlClocksEventReasonSwThermalSlowdown}
@@ -160,6 +161,18 @@ def test_gpu_memory_is_the_signal_of_a_worker_that_keeps_its_pool(nvml, cli):
     assert cli.json("max", "--headroom=0.5", "--worker", "--", *worker)["max_batch_size"] == 700
 
 
+def test_a_gpu_provider_is_warned_about_only_if_no_gpu_is_read(nvml, cli):
+    worker = cli.script("""
+        print("@batchfit info provider CUDAExecutionProvider\\n@batchfit ready", flush=True)
+        for line in sys.stdin:
+            print("@batchfit ok", flush=True)
+    """)
+    search = ["max", "--high=2", "--worker", "--", *worker]
+    assert "memory limit bounds host memory only" in cli.json(*search)["warnings"][0]
+    nvml({})
+    assert cli.json(*search)["warnings"] == []
+
+
 def test_gpu_memory_is_the_signal_of_a_function_and_a_cached_answer_follows_it(nvml):
     gpu = nvml({"used": 1000, "process": os.getpid()})
 
@@ -198,12 +211,29 @@ def test_a_sweep_records_the_gpu_and_survives_its_loss(nvml, cli):
     result = cli.json("sweep", *options, "--items=9", *on_gpu(cli, source))
     with open(cli.folder / "out/batch_results.csv") as file:
         first, second = csv.DictReader(file)
-    columns = "AvgGPU_Pct MaxMemUtil_Pct MaxMemUsed_MB TotalVRAM_GB AvgPower_W MaxTemp_C".split()
+    columns = [
+        "AvgGPU_Pct",
+        "MaxMemUtil_Pct",
+        "MaxMemUsed_MB",
+        "TotalVRAM_GB",
+        "AvgPower_W",
+        "MaxTemp_C",
+    ]
     assert [first[name] for name in columns] == ["70", "95", "2048", "2", "180.5", "88"]
     assert [second[name] for name in columns] == [""] * 6
     assert ",70,95,2048,5952,88,180.5," in (cli.folder / "out/batch_1_gpu.csv").read_text()
     assert any("was lost" in warning for warning in result["warnings"])
     assert "throttled" in [finding["kind"] for finding in result["findings"]]
+
+
+def test_a_run_shorter_than_a_sample_is_read_and_a_strangers_load_is_named(nvml, cli):
+    nvml({"used": 5000})
+    result = cli.json(
+        "sweep", "--batch-sizes=1", "--monitor-interval=60000", "--", "echo", "{batch}"
+    )
+    usage = result["sizes"][0]["usage"]
+    assert (usage["average_watts"], usage["max_gpu_used_bytes"]) == (180.5, 5000 * MIB)
+    assert any("another process's" in warning for warning in result["warnings"])
 
 
 @pytest.mark.parametrize("search", [batchfit.tune, batchfit.sweep])

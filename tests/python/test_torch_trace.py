@@ -174,7 +174,7 @@ def test_an_estimate_says_what_it_cannot_know():
     assert "Recurrent layers" in str(estimate(*MODELS["lstm"](), memory="1GiB"))
     with pytest.raises(ValueError, match=r"\.item\(\).*find_max"):
         estimate(Wide(lambda x: x * x.sum().item()), inputs, memory="1GiB")
-    with pytest.raises(NothingFitsError, match="optimizer state 8.00 GiB"):
+    with pytest.raises(NothingFitsError, match=r"optimizer state 8\.00 GiB"):
         estimate(
             nn.Linear(2**15, 2**15, False, "meta"), lambda n: torch.ones(n, 2**15), memory="8G"
         )

@@ -1,7 +1,7 @@
 """Turns a batch into the arguments of a model, and the target of its loss."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import torch
@@ -19,7 +19,7 @@ class Call(NamedTuple):
 class Signature:
     """What a function or a module can be called with."""
 
-    def __init__(self, function: Callable[..., object]) -> None:
+    def __init__(self, function: Any) -> None:
         function = getattr(function, "_orig_mod", function)
         if isinstance(function, torch.nn.DataParallel | torch.nn.parallel.DistributedDataParallel):
             function = getattr(function.module, "_orig_mod", function.module)

@@ -119,7 +119,7 @@ class LoadedBatches(Batches):
 
 
 class _Counted:
-    """A collate function that also tells how many samples it had, and whether it only lists them."""
+    """A collate function that also tells how many samples it had, and if it only lists them."""
 
     def __init__(self, collate: Callable[[Any], Any]) -> None:
         self._collate = collate

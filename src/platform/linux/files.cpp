@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cerrno>
 #include <system_error>
+#include <utility>
 #include <vector>
 
 #include <fcntl.h>
@@ -72,7 +73,7 @@ std::shared_ptr<void> lock_folder(const fs::path& folder) {
 }
 
 fs::path user_cache_folder() {
-  const fs::path chosen = environment_variable("XDG_CACHE_HOME").value_or("");
+  fs::path chosen = environment_variable("XDG_CACHE_HOME").value_or("");
   if (chosen.is_absolute()) return chosen;
   return fs::path(environment_variable("HOME").value_or(".")) / ".cache";
 }
@@ -87,7 +88,9 @@ std::optional<fs::path> scratch_folder(Bytes bytes) {
             static_cast<double>(bytes)) {
       continue;
     }
-    if (system.f_type != TMPFS_MAGIC && system.f_type != RAMFS_MAGIC) return folder;
+    if (std::cmp_not_equal(system.f_type, TMPFS_MAGIC) &&
+        std::cmp_not_equal(system.f_type, RAMFS_MAGIC))
+      return folder;
     if (!in_memory) in_memory = folder;
   }
   return in_memory;
