@@ -224,6 +224,13 @@ void rank_by_time(Result& result) {
       "sizes are ranked by TotalTime_s instead, which holds if each run had the same input.");
 }
 
+// What a row that stands for several runs says about them.
+void read_summary(const Figures& figure, SizeSummary& size) {
+  if (const auto latency = figure.positive("Latency_s")) size.latency_seconds = latency;
+  size.runs = static_cast<int>(std::clamp(figure("Runs").value_or(1), 1.0, 1e5));
+  if (const auto percent = figure("Spread_Pct")) size.spread = *percent / 100;
+}
+
 void warn_of_short_input(Result& result) {
   const auto clamped = std::ranges::find_if(result.trials, [](const Trial& trial) {
     const auto size = static_cast<double>(trial.batch_size);
@@ -286,16 +293,12 @@ Result read_results_csv(std::string_view text, const std::filesystem::path& file
   for (const auto& [size, row] : rows) planned.push_back(size);
   result.sizes = summarize_sizes(result.trials, planned);
   for (SizeSummary& size : result.sizes) {
-    const Row* row = rows.at(size.batch_size);
     size.latency_seconds.reset();
-    if (size.items_per_second && result.unit != "runs") {
+    if (!size.items_per_second) continue;
+    if (result.unit != "runs") {
       size.latency_seconds = static_cast<double>(size.batch_size) / *size.items_per_second;
     }
-    if (row == nullptr || !size.items_per_second) continue;
-    const Figures figure{table, *row};
-    if (const auto latency = figure.positive("Latency_s")) size.latency_seconds = latency;
-    size.runs = static_cast<int>(std::clamp(figure("Runs").value_or(1), 1.0, 1e5));
-    if (const auto percent = figure("Spread_Pct")) size.spread = *percent / 100;
+    if (const Row* row = rows.at(size.batch_size)) read_summary({table, *row}, size);
   }
   const Noise noise(result.sizes);
   for (SizeSummary& size : result.sizes) size.confidence_interval = noise.interval(size);
