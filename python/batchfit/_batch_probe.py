@@ -74,12 +74,14 @@ def cached_probe(
 
     A repeat in this process does not call the model. One in a later process runs one trial.
     """
-    given = {**(probe_batch_size.__kwdefaults__ or {}), **kwargs, "mode": mode}
-    verbose = given.pop("verbose")
-    parts = [given.pop(name) for name in ("mode", "device", "optimizer", "loss_fn")]
-    bounds = [given.pop(name) for name in ("low", "high", "headroom", "memory_limit")]
-    options = _options(bounds[0], bounds[1], bounds[2], bounds[3], given)
-    job = _job(model, input_fn, parts[0], parts[1], parts[2], parts[3], options)
+    given = {**(probe_batch_size.__kwdefaults__ or {}), **kwargs}
+    del given["mode"]
+    verbose, device, optimizer, loss_fn = map(
+        given.pop, ("verbose", "device", "optimizer", "loss_fn")
+    )
+    low, high, headroom, memory_limit = map(given.pop, ("low", "high", "headroom", "memory_limit"))
+    options = _options(low, high, headroom, memory_limit, given)
+    job = _job(model, input_fn, mode, device, optimizer, loss_fn, options)
 
     own_key = options.pop("cache_key", None) or ""
     setting = own_key + repr(sorted(options.items()))

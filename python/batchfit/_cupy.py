@@ -13,9 +13,6 @@ class CupyDevice(Device):
         self._peak = 0
         self._used = False
 
-    def describe(self) -> str:
-        return f"CuPy on GPU {self._index}"
-
     def is_usable(self) -> bool:
         """False where CuPy imports but has no GPU or driver."""
         try:

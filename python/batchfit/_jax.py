@@ -14,9 +14,6 @@ class JaxDevice(Device):
         self._index = index
         self._earlier_peak = 0
 
-    def describe(self) -> str:
-        return f"JAX on {self._device().device_kind}" if self._is_started() else "JAX"
-
     def wait_for(self, returned: object) -> None:
         if self._is_started():
             self._jax.block_until_ready(returned)

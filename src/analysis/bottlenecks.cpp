@@ -37,7 +37,7 @@ constexpr Verdict starved{
     "Speed up decoding and loading, overlap them with the model, or use a longer input."};
 
 const Verdict* verdict_on(const SizeSummary& size) {
-  const Usage usage = size.details.usage.value_or(Usage{});
+  const Usage usage = usage_at(size);
   if (!usage.average_gpu_percent || !size.items_per_second) return nullptr;
   const double gpu = *usage.average_gpu_percent;
   const double memory = usage.average_memory_percent.value_or(0);
@@ -69,7 +69,7 @@ void judge_utilization(Result& result, const SizeSummary& answer) {
 
 void find_throttling(Result& result) {
   const auto share = [](const SizeSummary& size) {
-    return size.details.usage.value_or(Usage{}).throttled_percent.value_or(0);
+    return usage_at(size).throttled_percent.value_or(0);
   };
   constexpr double notable_percent = 10;
   std::vector<std::string> sizes;
@@ -78,7 +78,7 @@ void find_throttling(Result& result) {
   }
   if (sizes.empty()) return;
   const SizeSummary& worst = *std::ranges::max_element(result.sizes, {}, share);
-  const Usage usage = worst.details.usage.value_or(Usage{});
+  const Usage usage = usage_at(worst);
   std::string evidence =
       fmt::format("At {}, the driver held the clocks down in {:.0f}% of the samples, for: {}.",
                   worst.batch_size, share(worst), fmt::join(usage.throttled_by, ", "));
@@ -123,7 +123,7 @@ void describe_energy(Result& result, const SizeSummary& answer) {
 }
 
 void find_waiting_cpu(Result& result, const SizeSummary& answer) {
-  const Usage usage = answer.details.usage.value_or(Usage{});
+  const Usage usage = usage_at(answer);
   const bool may_be_on_gpu = usage.average_gpu_percent || gpu_bytes(answer);
   if (may_be_on_gpu || usage.average_cpu_percent.value_or(100) >= 50) return;
   result.findings.push_back(
@@ -136,7 +136,7 @@ void find_waiting_cpu(Result& result, const SizeSummary& answer) {
 }  // namespace
 
 std::string describe_utilization(const SizeSummary& size) {
-  const Usage usage = size.details.usage.value_or(Usage{});
+  const Usage usage = usage_at(size);
   const auto figure = [](double average, std::optional<double> most) {
     return fmt::format("{:.0f}%", average) + (most ? fmt::format(" (at most {:.0f}%)", *most) : "");
   };

@@ -58,7 +58,7 @@ std::vector<Bytes> new_allocations(const Drop& drop) {
 
 // The likelier ones first. The counters can make a cause likely, and prove none.
 std::string possible_causes(const Drop& drop, bool allocates) {
-  const Usage usage = drop.to->details.usage.value_or(Usage{});
+  const Usage usage = usage_at(*drop.to);
   const bool on_gpu = gpu_bytes(*drop.to) || usage.max_gpu_percent.value_or(0) > 0;
   const bool nearly_full =
       usage.gpu_total_bytes && usage.max_gpu_used_bytes > *usage.gpu_total_bytes / 10 * 9;

@@ -79,17 +79,15 @@ void describe_optimum(Result& result, const SizeSummary& best) {
       "optimal", false, best.batch_size, fmt::format("Optimal batch size: {}", best.batch_size),
       fmt::format("It has the highest throughput, {} {}/s.", format_rate(rate), result.unit)};
   finding.figures["items_per_second"] = rate;
-  const Usage usage = best.details.usage.value_or(Usage{});
+  const Usage usage = usage_at(best);
   if (const auto bytes = memory_bytes(best)) {
     const bool on_gpu = gpu_bytes(best).has_value();
     finding.figures["memory_bytes"] = static_cast<double>(*bytes);
     finding.evidence +=
         fmt::format(" It takes {} of {}memory", format_bytes(*bytes), on_gpu ? "GPU " : "");
     const bool of_card = on_gpu && usage.gpu_total_bytes;
-    // An arena on a GPU that could not be read has nothing to do with the host's limit.
-    const bool of_limit = !on_gpu || best.details.device_bytes;
     const auto whole = of_card ? usage.gpu_total_bytes : result.memory_limit_bytes;
-    if ((of_card || of_limit) && whole && *whole > 0) {
+    if ((of_card || is_held_to_limit(best)) && whole && *whole > 0) {
       const double share = static_cast<double>(*bytes) / static_cast<double>(*whole);
       finding.figures["memory_share"] = share;
       finding.evidence += fmt::format(", {} of the {} {}", format_percent(share),

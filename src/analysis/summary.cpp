@@ -99,7 +99,7 @@ SizeSummary summarize(BatchSize batch_size, Trials trials) {
     const double items = size.details.total_seconds ? batch : size.details.items.value_or(batch);
     size.latency_seconds = items / *size.items_per_second;
   }
-  if (const auto watts = size.details.usage.value_or(Usage{}).average_watts; watts && *watts > 0) {
+  if (const auto watts = usage_at(size).average_watts; watts && *watts > 0) {
     size.joules_per_item = *watts / *size.items_per_second;
   }
   return size;
@@ -124,6 +124,8 @@ bool is_ranked(const SizeSummary& size) {
   return size.outcome == Outcome::ok && size.items_per_second;
 }
 
+Usage usage_at(const SizeSummary& size) { return size.details.usage.value_or(Usage{}); }
+
 std::optional<Bytes> arena_bytes(const SizeSummary& size, bool on_gpu) {
   std::optional<Bytes> total;
   for (const Arena& arena : size.details.arenas) {
@@ -141,8 +143,16 @@ std::optional<Bytes> gpu_bytes(const SizeSummary& size) {
 
 std::optional<Bytes> memory_bytes(const SizeSummary& size) {
   if (const auto bytes = gpu_bytes(size)) return bytes;
-  return size.peak_bytes ? size.peak_bytes
-                         : size.details.usage.value_or(Usage{}).max_gpu_used_bytes;
+  return size.peak_bytes ? size.peak_bytes : usage_at(size).max_gpu_used_bytes;
+}
+
+bool is_held_to_limit(const SizeSummary& size) {
+  return !gpu_bytes(size) || size.details.device_bytes;
+}
+
+bool any_on_gpu(const std::vector<SizeSummary>& sizes) {
+  return std::ranges::any_of(sizes,
+                             [](const SizeSummary& size) { return gpu_bytes(size).has_value(); });
 }
 
 std::vector<Bytes> large_allocations(const SizeSummary& size) {

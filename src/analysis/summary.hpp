@@ -14,11 +14,17 @@ std::vector<SizeSummary> summarize_sizes(const std::vector<Trial>& trials,
 /// Whether it passed and has a throughput.
 bool is_ranked(const SizeSummary& size);
 
+/// With nothing set if the size was not sampled.
+Usage usage_at(const SizeSummary& size);
+
 /// What the GPU's arenas took, or else the workload's peak on its device.
 std::optional<Bytes> gpu_bytes(const SizeSummary& size);
 std::optional<Bytes> arena_bytes(const SizeSummary& size, bool on_gpu);
 /// The figure by which sizes are compared: the GPU's if there is one.
 std::optional<Bytes> memory_bytes(const SizeSummary& size);
+/// Whether `memory_limit` was about `memory_bytes`. It was not for an arena on an unread GPU.
+bool is_held_to_limit(const SizeSummary& size);
+bool any_on_gpu(const std::vector<SizeSummary>& sizes);
 /// Those of the GPU's arenas, or of the others if it has none.
 std::vector<Bytes> large_allocations(const SizeSummary& size);
 

@@ -51,7 +51,7 @@ Recording open_recording(const SearchArguments& arguments) {
   const Options& options = arguments.options;
   const bool dated =
       arguments.goal == Goal::sweep && options.output_dir.empty() && options.resume.empty();
-  return dated ? Recording(RunFolder::create_dated(), true) : Recording(options);
+  return dated ? Recording(RunFolder::create_dated()) : Recording(options);
 }
 
 std::string describe_target(const SearchArguments& arguments) {

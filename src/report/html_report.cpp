@@ -64,8 +64,7 @@ std::string render_figures(const Result& result) {
   if (result.latency_seconds) add("Latency", format_seconds(*result.latency_seconds), "");
   const auto answer = std::ranges::find(result.sizes, result.batch_size, &SizeSummary::batch_size);
   if (const auto bytes = answer != result.sizes.end() ? memory_bytes(*answer) : std::nullopt) {
-    const bool limited =
-        result.memory_limit_bytes && (!gpu_bytes(*answer) || answer->details.device_bytes);
+    const bool limited = result.memory_limit_bytes && is_held_to_limit(*answer);
     add(gpu_bytes(*answer) ? "GPU memory" : "Peak memory", format_bytes(*bytes),
         limited ? "of " + format_bytes(result.memory_limit_bytes.value_or(0)) + " allowed" : "");
   }

@@ -106,18 +106,17 @@ std::optional<std::pair<Bytes, const char*>> ceiling_of(const Result& result) {
   const auto shown = std::ranges::find_if(
       result.sizes, [](const SizeSummary& size) { return memory_bytes(size).has_value(); });
   if (shown == result.sizes.end()) return std::nullopt;
-  if (result.memory_limit_bytes && (!gpu_bytes(*shown) || shown->details.device_bytes)) {
+  if (result.memory_limit_bytes && is_held_to_limit(*shown)) {
     return std::pair(*result.memory_limit_bytes, "limit");
   }
-  const auto total = shown->details.usage.value_or(Usage{}).gpu_total_bytes;
+  const auto total = usage_at(*shown).gpu_total_bytes;
   if (total && gpu_bytes(*shown)) return std::pair(*total, "card");
   return std::nullopt;
 }
 
 Chart memory_chart(const Results& results) {
   const Result& first = results.front().result;
-  const bool on_gpu = std::ranges::any_of(
-      first.sizes, [](const SizeSummary& size) { return gpu_bytes(size).has_value(); });
+  const bool on_gpu = any_on_gpu(first.sizes);
   Chart chart = by_size(
       results, on_gpu ? "GPU memory" : "Peak memory",
       [&](const SizeSummary& size) {

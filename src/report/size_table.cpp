@@ -23,7 +23,7 @@ std::vector<SizeColumn> size_columns(const Result& result) {
     if (known) columns.push_back(std::move(column));
   };
   const auto usage = [](auto field) {
-    return [field](const SizeSummary& size) { return size.details.usage.value_or(Usage{}).*field; };
+    return [field](const SizeSummary& size) { return usage_at(size).*field; };
   };
   const auto with = [](const char* unit) {
     return [unit](double value) { return fmt::format("{:.0f}{}", value, unit); };
@@ -33,8 +33,7 @@ std::vector<SizeColumn> size_columns(const Result& result) {
     const auto [low, high] = *size.confidence_interval;
     return (high - low) / 2 / *size.items_per_second;
   };
-  const bool on_gpu = std::ranges::any_of(
-      result.sizes, [](const SizeSummary& size) { return gpu_bytes(size).has_value(); });
+  const bool on_gpu = any_on_gpu(result.sizes);
 
   add(result.unit + "/s", &SizeSummary::items_per_second, format_rate);
   add("+/-", margin, [](double share) { return fmt::format("{:.1f}%", 100 * share); });

@@ -21,8 +21,14 @@ void saving(const std::filesystem::path& path, const char* advice, const auto& w
   }
 }
 
-constexpr const char* folder_advice =
-    "What was saved before is intact. Make room there; a sweep can then be resumed.";
+void save_in(const std::optional<RunFolder>& folder,
+             const std::function<void(const RunFolder&)>& write) {
+  if (!folder) return;
+  const RunFolder& open = *folder;
+  saving(open.path(),
+         "What was saved before is intact. Make room there; a sweep can then be resumed.",
+         [&] { write(open); });
+}
 
 }  // namespace
 
@@ -46,32 +52,24 @@ void Recording::discard_if_new() const {
 }
 
 void Recording::save_plan(const SweepPlan& plan) const {
-  if (!folder_) return;
-  const RunFolder& folder = *folder_;
-  saving(folder.path(), folder_advice, [&] { folder.save_plan(plan); });
+  save_in(folder_, [&](const RunFolder& folder) { folder.save_plan(plan); });
 }
 
 void Recording::begin_trial(BatchSize size, Workload& workload) const {
-  if (!folder_) return;
-  const RunFolder& folder = *folder_;
-  saving(folder.path(), folder_advice, [&] { workload.log_to(folder.open_size(size)); });
+  save_in(folder_, [&](const RunFolder& folder) { workload.log_to(folder.open_size(size)); });
 }
 
 void Recording::end_trial(BatchSize size, const Workload& workload,
                           const std::function<Result()>& so_far) {
-  if (!folder_) return;
-  const RunFolder& folder = *folder_;
   new_ = false;
-  saving(folder.path(), folder_advice, [&] {
+  save_in(folder_, [&](const RunFolder& folder) {
     folder.save(so_far());
     folder.add_samples(size, workload.monitor().samples(), workload.monitor().origin());
   });
 }
 
 void Recording::finish(const Result& result) const {
-  if (!folder_) return;
-  const RunFolder& folder = *folder_;
-  saving(folder.path(), folder_advice, [&] {
+  save_in(folder_, [&](const RunFolder& folder) {
     folder.save(result);
     write_atomically(folder.path() / RunFolder::report_name, result.to_html());
   });

@@ -15,7 +15,8 @@ class Recording {
  public:
   /// Opens `resume` or creates `output_dir`, whichever is set. Throws OptionError.
   explicit Recording(const Options& options);
-  explicit Recording(RunFolder folder, bool is_new) : folder_(std::move(folder)), new_(is_new) {}
+  /// For a folder that has just been created.
+  explicit Recording(RunFolder folder) : folder_(std::move(folder)), new_(true) {}
 
   [[nodiscard]] const std::optional<RunFolder>& folder() const { return folder_; }
 

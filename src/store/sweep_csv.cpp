@@ -38,7 +38,7 @@ std::string line_of(const Cells& cells, bool names) {
 Cells result_cells(const SizeSummary& size, const Result& result) {
   const char* unrun = result.limited_by ? "skipped" : "pending";
   const RunDetails& run = size.details;
-  const Usage usage = run.usage.value_or(Usage{});
+  const Usage usage = usage_at(size);
   std::vector<std::string> large;
   for (const Bytes bytes : large_allocations(size)) large.push_back(in_units(bytes, gibibyte));
   // Where no program was run, a run is one step.

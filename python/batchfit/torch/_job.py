@@ -22,7 +22,7 @@ from batchfit.torch._loader import LoadedBatches
 from batchfit.torch._random_state import RandomState
 from batchfit.torch._snapshot import Snapshot
 from batchfit.torch._step import BuiltInStep, default_optimizer
-from batchfit.torch._trainers import Trainers
+from batchfit.torch._trainers import Trainers, parameters_of
 
 
 class Job:
@@ -212,8 +212,7 @@ def check_model(model: object, mode: object, optimizer: object) -> None:
             "`optimizer` must be an optimizer that has been made, such as "
             f"torch.optim.SGD(model.parameters()), not {optimizer!r}."
         )
-    groups = getattr(optimizer, "param_groups", ())
-    trained = {id(parameter) for group in groups for parameter in group["params"]}
+    trained = set(map(id, parameters_of(optimizer)))
     if isinstance(optimizer, torch.optim.Optimizer) and trained.isdisjoint(
         map(id, model.parameters())
     ):

@@ -34,7 +34,7 @@ class Trainers:
         found: list[Any] = [item for item in gc.get_objects() if issubclass(type(item), kinds)]
         ours = {id(parameter) for parameter in parameters}
         for item in found:
-            if isinstance(item, Optimizer) and ours & set(map(id, _parameters_of(item))):
+            if isinstance(item, Optimizer) and ours & set(map(id, parameters_of(item))):
                 _add(self.optimizers, item)
         for item in found:
             if isinstance(item, torch.amp.GradScaler):
@@ -43,7 +43,7 @@ class Trainers:
                 _add(self.schedulers, item)
 
     def parameters(self) -> list[torch.Tensor]:
-        return [parameter for item in self.optimizers for parameter in _parameters_of(item)]
+        return [parameter for item in self.optimizers for parameter in parameters_of(item)]
 
     def everything(self) -> list[object]:
         return [*self.optimizers, *self.schedulers, *self.scalers]
@@ -101,7 +101,7 @@ def _drives(outer: object, inner: Optimizer) -> bool:
     return outer is inner or any(value is inner for value in vars(outer).values())
 
 
-def _parameters_of(optimizer: Any) -> list[torch.Tensor]:
+def parameters_of(optimizer: Any) -> list[torch.Tensor]:
     groups = getattr(optimizer, "param_groups", ())
     return [parameter for group in groups for parameter in group["params"]]
 
