@@ -36,8 +36,8 @@ include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 
 batchfit_glob(library_sources
-  src/core src/search src/analysis src/platform src/telemetry src/workload src/store
-  src/report src/run)
+  src/core src/search src/analysis src/thermal src/platform src/telemetry src/workload
+  src/store src/report src/run)
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   batchfit_glob(library_sources src/platform/linux)
 endif()

@@ -25,6 +25,18 @@ class SaveError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// No temperature can be read, so nothing can be called cool. The message gives the ways out.
+class NoSensorError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// The machine is over its limit with nothing left to cut.
+class TooHotError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
 /// No allowed size was verified.
 class NothingFitsError : public std::runtime_error {
  public:

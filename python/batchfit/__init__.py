@@ -1,4 +1,4 @@
-"""Find the largest safe and the fastest batch size, by measurement."""
+"""Find the largest safe and the fastest batch size, and the load that stays cool."""
 
 from importlib import import_module
 from types import ModuleType
@@ -6,18 +6,23 @@ from typing import TYPE_CHECKING
 
 from batchfit._batch_probe import cached_probe, clear_cache, probe, probe_batch_size
 from batchfit._batchtune import find_best_batch_size, find_max_batch_size
+from batchfit._controller import ThermalController
 from batchfit._core import (
     Finding,
     Measurement,
+    NoSensorError,
     NothingFitsError,
     Result,
     SizeSummary,
+    TooHotError,
     Trial,
     __version__,
     find_max,
     sweep,
     tune,
 )
+from batchfit._jobs import ThermalJobManager
+from batchfit._thread_probe import ThreadResult, ThreadTrial, measure_threads, probe_threads
 
 if TYPE_CHECKING:
     from batchfit import torch as torch
@@ -25,9 +30,15 @@ if TYPE_CHECKING:
 __all__ = [
     "Finding",
     "Measurement",
+    "NoSensorError",
     "NothingFitsError",
     "Result",
     "SizeSummary",
+    "ThermalController",
+    "ThermalJobManager",
+    "ThreadResult",
+    "ThreadTrial",
+    "TooHotError",
     "Trial",
     "__version__",
     "cached_probe",
@@ -35,8 +46,10 @@ __all__ = [
     "find_best_batch_size",
     "find_max",
     "find_max_batch_size",
+    "measure_threads",
     "probe",
     "probe_batch_size",
+    "probe_threads",
     "sweep",
     "tune",
 ]

@@ -13,6 +13,8 @@ void bind_values(nb::module_& module);
 void bind_searches(nb::module_& module);
 void bind_traces(nb::module_& module);
 void bind_harness(nb::module_& module);
+void bind_thermal(nb::module_& module);
+void bind_thread_hook(nb::module_& module);
 
 /// Raises TypeError for an unknown name or a wrong type.
 Options options_from(const nb::kwargs& keywords);

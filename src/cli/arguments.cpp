@@ -10,6 +10,7 @@
 #include "batchfit/errors.hpp"
 #include "batchfit/version.hpp"
 #include "cli/option_group.hpp"
+#include "cli/thermal_arguments.hpp"
 #include "core/quantities.hpp"
 #include "core/text.hpp"
 
@@ -20,9 +21,11 @@ constexpr const char* main_examples = R"(Examples:
   batchfit tune model.onnx --dim sequence_length=128
   batchfit max --memory-limit 8G -- python train.py --batch-size {batch}
   batchfit sweep --batch-sizes 32:256:32 -- ./classify --batch {batch}
+  batchfit govern --target-temp 80 -- make -j16
   batchfit tune --help
 
-Exit codes: 0 done, 1 the workload failed, 2 bad usage, 3 nothing fits, 130 interrupted.)";
+Exit codes: 0 done, 1 the workload or a job failed, 2 bad usage, 3 nothing fits or too hot,
+4 no sensor, 130 interrupted. govern passes on its command's.)";
 
 constexpr const char* max_examples = R"(Examples:
   batchfit max model.onnx --dim sequence_length=128 --memory-limit 1GiB
@@ -145,6 +148,9 @@ class Help : public CLI::Formatter {
   Help() { column_width(30); }
 
   std::string make_usage(const CLI::App* app, std::string name) const override {
+    if (app->get_option_no_throw("COMMAND") != nullptr) {
+      return fmt::format("Usage: {} [OPTIONS] -- COMMAND...\n", name);
+    }
     if (app->get_option_no_throw("MODEL") == nullptr) return Formatter::make_usage(app, name);
     return fmt::format("Usage: {0} [OPTIONS] MODEL.onnx\n       {0} [OPTIONS] -- COMMAND...\n",
                        name);
@@ -190,7 +196,8 @@ Invocation parse_arguments(std::vector<std::string> words) {
     words.erase(dashes, words.end());
   }
 
-  CLI::App app("Finds the largest safe and the fastest batch size, by measurement.", "batchfit");
+  CLI::App app("Finds the largest safe and the fastest batch size, and the load that stays cool.",
+               "batchfit");
   app.formatter(std::make_shared<Help>());
   app.set_version_flag("-V,--version", fmt::format("batchfit {}", version));
   app.require_subcommand(0, 1);
@@ -202,9 +209,10 @@ Invocation parse_arguments(std::vector<std::string> words) {
                      sweep_examples);
   ReportArguments report;
   const CLI::App* report_command = add_report_command(app, report);
+  ThermalArguments thermal(app);
   DoctorArguments doctor;
   CLI::App* doctor_command =
-      app.add_subcommand("doctor", "Show the CPUs, GPUs, memory and limits found");
+      app.add_subcommand("doctor", "Show the CPUs, GPUs, memory, limits and sensors found");
   doctor_command->add_flag("--json", doctor.json, "Print them as JSON");
   CacheArguments cache;
   CLI::App* cache_command = app.add_subcommand("cache", "List or clear the remembered answers");
@@ -224,10 +232,13 @@ Invocation parse_arguments(std::vector<std::string> words) {
   } catch (const CLI::ParseError& error) {
     const auto chosen = app.get_subcommands();
     throw OptionError(fmt::format("{}. {}See 'batchfit {}--help'.", one_line(error.what()),
-                                  search.positionals.size() > 1 ? "Put -- before a command. " : "",
+                                  search.positionals.size() > 1 || thermal.has_stray_words()
+                                      ? "Put -- before a command. "
+                                      : "",
                                   chosen.empty() ? "" : chosen[0]->get_name() + " "));
   }
 
+  if (auto invocation = thermal.chosen(search.command.argv)) return *std::move(invocation);
   if (doctor_command->parsed()) return doctor;
   cache.clear = clear->parsed();
   if (cache_command->parsed()) return cache;

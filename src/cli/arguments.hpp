@@ -8,6 +8,7 @@
 #include "cli/cache_command.hpp"
 #include "cli/report_command.hpp"
 #include "cli/search_command.hpp"
+#include "cli/thermal_commands.hpp"
 
 namespace batchfit {
 
@@ -20,8 +21,8 @@ struct TextToPrint {
   std::string text;
 };
 
-using Invocation =
-    std::variant<SearchArguments, DoctorArguments, CacheArguments, ReportArguments, TextToPrint>;
+using Invocation = std::variant<SearchArguments, DoctorArguments, CacheArguments, ReportArguments,
+                                ThreadsArguments, GovernArguments, JobsArguments, TextToPrint>;
 
 /// `words` are the arguments after the program's name. Throws OptionError.
 Invocation parse_arguments(std::vector<std::string> words);

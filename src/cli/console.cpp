@@ -23,7 +23,7 @@ void print_error(std::string_view message) {
              style.wrap(text.substr(0, first_line_end), "  ") + text.substr(first_line_end) + "\n");
 }
 
-void print_usage_error(std::string_view message) {
+std::string with_flags(std::string_view message) {
   std::string text;
   for (auto open = message.find('`'); open != std::string_view::npos; open = message.find('`')) {
     const auto close = message.find_first_not_of("abcdefghijklmnopqrstuvwxyz_", open + 1);
@@ -33,7 +33,9 @@ void print_usage_error(std::string_view message) {
     if (is_name) text += "--" + replace_all(message.substr(open + 1, close - open - 1), "_", "-");
     message.remove_prefix((is_name ? close : open) + 1);
   }
-  print_error(text.append(message));
+  return text.append(message);
 }
+
+void print_usage_error(std::string_view message) { print_error(with_flags(message)); }
 
 }  // namespace batchfit

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <string_view>
 
 namespace batchfit {
@@ -8,7 +9,9 @@ namespace batchfit {
 void print_output(std::string_view text);
 
 void print_error(std::string_view message);
-/// For an OptionError, whose `option_names` become --option-names.
+/// `message` with its `option_names` as --option-names.
+std::string with_flags(std::string_view message);
+/// For an error that names options.
 void print_usage_error(std::string_view message);
 
 }  // namespace batchfit

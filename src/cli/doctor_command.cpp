@@ -8,6 +8,7 @@
 #include "batchfit/version.hpp"
 #include "cli/console.hpp"
 #include "core/quantities.hpp"
+#include "core/temperature_text.hpp"
 #include "core/text.hpp"
 #include "platform/host.hpp"
 #include "report/style.hpp"
@@ -66,6 +67,10 @@ std::string describe_gpus(const GpuInventory& inventory) {
       text += row("  memory", fmt::format("{} free of {}", format_bytes(*now.free_bytes),
                                           bytes_or_unknown(now.total_bytes)));
     }
+    if (now.celsius) {
+      text += row("  temperature",
+                  fmt::format("{} (--sensor gpu:{})", format_celsius(*now.celsius), index));
+    }
     if (!readings.empty())
       text += row(fmt::format("  {} gives", source), fmt::format("{}", fmt::join(readings, ", ")));
     if (!missing.empty()) text += row("  unavailable", fmt::format("{}", fmt::join(missing, ", ")));
@@ -76,14 +81,30 @@ std::string describe_gpus(const GpuInventory& inventory) {
   return text;
 }
 
+std::string describe_sensors(const SensorInventory& inventory) {
+  std::string text;
+  for (const auto& [sensor, celsius, used] : inventory.sensors) {
+    const char* remark = sensor.rank == SensorRank::not_cpu ? "not the CPU" : "";
+    if (sensor.rank == SensorRank::last_resort) remark = "a last resort";
+    const std::string line =
+        fmt::format("{:<30} {:>10}  {}", sensor.name(),
+                    celsius ? format_celsius(*celsius) : "no reading", used ? "used" : remark);
+    text.append("  ").append(trim(printable(line))).append("\n");
+  }
+  if (inventory.caveat) return text + row("warning", *inventory.caveat);
+  if (std::ranges::any_of(inventory.sensors, &SensorInventory::Entry::used)) return text;
+  return text + row("CPU sensor", "none: name one with --sensor or --sensor-command");
+}
+
 }  // namespace
 
 void run_doctor_command(bool json) {
   const HostCpus cpus = read_host_cpus();
   const HostMemory memory = read_host_memory();
   const GpuInventory gpus = find_gpus();
+  const SensorInventory sensors = survey_sensors();
   if (json) {
-    print_output(host_to_json(cpus, memory, gpus) + "\n");
+    print_output(host_to_json(cpus, memory, gpus, sensors) + "\n");
     return;
   }
 
@@ -94,7 +115,7 @@ void run_doctor_command(bool json) {
   const auto python = find_program(default_python());
   print_output(fmt::format("batchfit {}\n", version) + heading("CPUs") + describe_cpus(cpus) +
                heading("Memory") + describe_memory(memory) + heading("GPUs") + describe_gpus(gpus) +
-               heading("ONNX models") +
+               heading("Temperature sensors") + describe_sensors(sensors) + heading("ONNX models") +
                row("interpreter", python ? python->string() : "none found: pass --python"));
 }
 

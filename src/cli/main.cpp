@@ -13,6 +13,13 @@ int main(int argc, char** argv) {
     if (const auto* search = std::get_if<SearchArguments>(&invocation)) {
       return run_search_command(*search);
     }
+    if (const auto* threads = std::get_if<ThreadsArguments>(&invocation)) {
+      return run_threads_command(*threads);
+    }
+    if (const auto* governed = std::get_if<GovernArguments>(&invocation)) {
+      return run_govern_command(*governed);
+    }
+    if (const auto* jobs = std::get_if<JobsArguments>(&invocation)) return run_jobs_command(*jobs);
     if (const auto* doctor = std::get_if<DoctorArguments>(&invocation)) {
       run_doctor_command(doctor->json);
     } else if (const auto* cache = std::get_if<CacheArguments>(&invocation)) {
@@ -26,6 +33,12 @@ int main(int argc, char** argv) {
   } catch (const OptionError& error) {
     print_usage_error(error.what());
     return exit_code::bad_usage;
+  } catch (const NoSensorError& error) {
+    print_usage_error(error.what());
+    return exit_code::no_sensor;
+  } catch (const TooHotError& error) {
+    print_usage_error(error.what());
+    return exit_code::nothing_fits;
   } catch (const std::exception& error) {
     print_error(error.what());
     return exit_code::failed;

@@ -23,6 +23,20 @@ class OptionGroup {
   void size(const std::string& flag, auto& target, const std::string& help) {
     parsed(flag, "N", target, parse_integer, "a whole number", help);
   }
+  void count(const std::string& flag, auto& target, const std::string& help) {
+    const auto parse = [](std::string_view text) -> std::optional<int> {
+      const auto whole = parse_integer(text);
+      if (!whole || !std::in_range<int>(*whole)) return std::nullopt;
+      return static_cast<int>(*whole);
+    };
+    parsed(flag, "N", target, parse, "a whole number", help);
+  }
+  void celsius(const std::string& flag, double& target, const std::string& help) {
+    const auto parse = [](std::string_view text) {
+      return parse_number(replace_all(replace_all(to_lower(text), "°", ""), "c", ""));
+    };
+    parsed(flag, "CELSIUS", target, parse, "degrees Celsius, such as 85", help);
+  }
   CLI::Option* number(const std::string& flag, auto& target, const std::string& help) {
     return parsed(flag, "N", target, parse_number, "a number", help);
   }

@@ -12,6 +12,7 @@
 #include "cli/resume.hpp"
 #include "cli/target.hpp"
 #include "core/quantities.hpp"
+#include "core/shell_words.hpp"
 #include "core/text.hpp"
 #include "report/progress.hpp"
 #include "report/terminal_report.hpp"
@@ -93,12 +94,6 @@ void print_result(const Result& result, const SearchArguments& arguments) {
   } else if (!result.interrupted) {
     print_output(fmt::format("{}\n", result.batch_size));
   }
-}
-
-// For a shell.
-std::string shell_word(const std::string& word) {
-  static const Regex plain(R"(^[\w./-]+$)", "");
-  return plain.matches(word) ? word : "'" + replace_all(word, "'", R"('\'')") + "'";
 }
 
 void print_failure(const Result& learned, const SearchArguments& arguments, std::string message) {

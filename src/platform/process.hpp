@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <functional>
 #include <map>
 #include <memory>
@@ -20,7 +21,16 @@ struct Launch {
   std::map<std::string, std::string> environment = {};
   /// Otherwise the command reads an empty input.
   bool takes_input = false;
+  /// Empty for this process's own.
+  std::filesystem::path folder = {};
+  /// If set, this file is emptied and takes both output streams.
+  std::filesystem::path output_file = {};
+  /// A trial is the kernel's first choice when memory runs out, and leaves no core file.
+  bool is_trial = true;
 };
+
+/// The arguments that have the system's shell run `line`.
+std::vector<std::string> shell_command(const std::string& line);
 
 struct ExitStatus {
   /// As a shell reports it: 128 + N after signal N.
@@ -60,6 +70,13 @@ class ProcessTree {
   /// Returns after output, an exit, an interrupt or `seconds`, whichever is first.
   void wait(double seconds, const OutputHandler& on_output);
 
+  /// The same for several trees, whose output goes to files.
+  static void wait_for_any(const std::vector<ProcessTree*>& trees, double seconds);
+
+  /// Whether the last of its processes has ended.
+  [[nodiscard]] bool is_empty() const;
+  /// Asks every process to end, and does not wait.
+  void ask_to_end();
   /// Asks every process to end, kills those left after `grace_seconds`, and reads the last output.
   void stop(double grace_seconds, const OutputHandler& on_output);
 

@@ -5,7 +5,8 @@
 
 namespace batchfit {
 
-std::string host_to_json(const HostCpus& cpus, const HostMemory& memory, const GpuInventory& gpus) {
+std::string host_to_json(const HostCpus& cpus, const HostMemory& memory, const GpuInventory& gpus,
+                         const SensorInventory& sensors) {
   Json visible = Json::array();
   for (const auto& gpu : gpus.visible) {
     const auto& [name, uuid, source] = gpu->identity();
@@ -23,6 +24,14 @@ std::string host_to_json(const HostCpus& cpus, const HostMemory& memory, const G
                       {"limit_bytes", group.limit_bytes},
                       {"free_bytes", group.free_bytes}});
   }
+  Json temperatures = Json::array();
+  for (const auto& [sensor, celsius, used] : sensors.sensors) {
+    temperatures.push_back({{"name", sensor.name()},
+                            {"file", sensor.file.string()},
+                            {"celsius", or_null(celsius)},
+                            {"cpu", sensor.rank != SensorRank::not_cpu},
+                            {"used", used}});
+  }
   return to_text({{"schema_version", 1},
                   {"batchfit_version", version},
                   {"cpus",
@@ -37,7 +46,9 @@ std::string host_to_json(const HostCpus& cpus, const HostMemory& memory, const G
                     {"cgroup_limits", limits},
                     {"budget_bytes", or_null(memory.budget_bytes())}}},
                   {"gpus", visible},
-                  {"gpu_problems", gpus.problems}});
+                  {"gpu_problems", gpus.problems},
+                  {"sensors", temperatures},
+                  {"sensor_warning", or_null(sensors.caveat)}});
 }
 
 }  // namespace batchfit

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <fstream>
+#include <iostream>
 #include <system_error>
 
 #include <fmt/format.h>
@@ -63,7 +64,34 @@ std::string decode(const std::string& bytes) {
   }
   if (is_utf8(bytes)) return bytes;
   std::string text;
-  for (const char byte : bytes) append_utf8(static_cast<unsigned char>(byte), text);
+  // Where Windows-1252 differs from Latin-1.
+  constexpr std::u16string_view from_0x80 = u"€\x81‚ƒ„…†‡ˆ‰Š‹Œ\x8DŽ\x8F\x90‘’“”•–—˜™š›œ\x9DžŸ";
+  for (const char byte : bytes) {
+    const unsigned code = static_cast<unsigned char>(byte);
+    append_utf8(code >= 0x80 && code < 0xA0 ? from_0x80[code - 0x80] : code, text);
+  }
+  return text;
+}
+
+std::ifstream open_file(const std::filesystem::path& file) {
+  std::ifstream stream(file, std::ios::binary);
+  if (!stream) refuse_file(file, 0, std::generic_category().message(errno) + ". Check the path");
+  return stream;
+}
+
+std::string read_text(std::istream& stream, const std::filesystem::path& file,
+                      const std::string& if_huge, const std::string& if_packed) {
+  std::string bytes;
+  std::string chunk(mebibyte, '\0');
+  while (stream.read(chunk.data(), std::ssize(chunk)) || stream.gcount() > 0) {
+    bytes.append(chunk, 0, static_cast<std::size_t>(stream.gcount()));
+    if (std::ssize(bytes) > largest_file) refuse_file(file, 0, "it is over 256 MiB. " + if_huge);
+  }
+  if (bytes.starts_with("PK\x03\x04") || bytes.starts_with("\xD0\xCF\x11\xE0")) {
+    refuse_file(file, 0, "it is a workbook or an archive. " + if_packed);
+  }
+  std::string text = decode(bytes);
+  while (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
   return text;
 }
 
@@ -75,25 +103,21 @@ void refuse_file(const std::filesystem::path& file, std::size_t line, std::strin
 }
 
 std::string read_text_file(const std::filesystem::path& file) {
-  std::ifstream stream(file, std::ios::binary);
-  if (!stream) refuse_file(file, 0, std::generic_category().message(errno) + ". Check the path");
-  std::string bytes;
-  std::string chunk(mebibyte, '\0');
-  while (stream.read(chunk.data(), std::ssize(chunk)) || stream.gcount() > 0) {
-    bytes.append(chunk, 0, static_cast<std::size_t>(stream.gcount()));
-    if (std::ssize(bytes) > largest_file) {
-      refuse_file(
-          file, 0,
-          "it is over 256 MiB, which no result is. Name a result.json or a batch_results.csv");
-    }
-  }
-  if (bytes.starts_with("PK\x03\x04") || bytes.starts_with("\xD0\xCF\x11\xE0")) {
-    refuse_file(file, 0, "it is a workbook or an archive. Save the sheet as CSV");
-  }
-  std::string text = decode(bytes);
-  while (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
+  std::ifstream stream = open_file(file);
+  std::string text =
+      read_text(stream, file, "Name a result.json or a batch_results.csv", "Save the sheet as CSV");
   if (trim(text).empty()) refuse_file(file, 0, "it is empty");
   return text;
+}
+
+std::string read_job_text(const std::filesystem::path& file) {
+  constexpr const char* advice = "Name a plain text file with a command on each line";
+  if (file == "-") return read_text(std::cin, "The standard input", advice, advice);
+  if (std::error_code ignored; std::filesystem::is_directory(file, ignored)) {
+    refuse_file(file, 0, std::string("it is a folder. ") + advice);
+  }
+  std::ifstream stream = open_file(file);
+  return read_text(stream, file, advice, advice);
 }
 
 Json parse_json(std::string_view text, const std::filesystem::path& file) {

@@ -13,6 +13,8 @@ namespace batchfit {
 
 /// As UTF-8, from that, UTF-16 or Windows-1252, with or without a byte-order mark.
 std::string read_text_file(const std::filesystem::path& file);
+/// The same for a list of jobs, which may be empty. "-" is the standard input.
+std::string read_job_text(const std::filesystem::path& file);
 
 Json parse_json(std::string_view text, const std::filesystem::path& file);
 

@@ -61,12 +61,7 @@ CommandWorkload::CommandWorkload(Command command, const Options& options,
   require_program(launch_for(command_, SizeGrid(options).first()).argv.at(0), "The command");
   validate(command_);
   const auto& pattern = command_.rate_regex ? command_.rate_regex : command_.items_regex;
-  if (!pattern) return;
-  figure_regex_.emplace(*pattern, figure_option());
-  if (!figure_regex_->has_group()) {
-    throw OptionError(fmt::format(
-        "`{}` needs parentheses around the number, as in '([0-9.]+) items'.", figure_option()));
-  }
+  if (pattern) figure_regex_ = figure_pattern(*pattern, figure_option());
 }
 
 TrialReport CommandWorkload::run(const TrialRequest& request) {
@@ -91,9 +86,7 @@ std::optional<StepTime> CommandWorkload::run_once(BatchSize size, const Supervis
   try {
     supervisor_.start(launch);
   } catch (const std::system_error& error) {
-    throw OptionError(fmt::format(
-        "The command cannot be started: {}. If it is a script, check its #! line and line endings.",
-        one_line(error.what())));
+    refuse_unstartable(error);
   }
   const Supervisor::End end = supervisor_.wait(limits);
   report.details.arenas = supervisor_.take_arenas();

@@ -180,4 +180,17 @@ void require_program(const std::string& name, std::string_view role) {
       fmt::format("{} '{}' was not found as a program. {}", role, one_line(name), fix));
 }
 
+void refuse_unstartable(const std::system_error& error) {
+  throw OptionError(fmt::format(
+      "The command cannot be started: {}. If it is a script, check its #! line and line endings.",
+      one_line(error.what())));
+}
+
+Regex figure_pattern(const std::string& pattern, std::string_view option) {
+  Regex regex(pattern, option);
+  if (regex.has_group()) return regex;
+  throw OptionError(
+      fmt::format("`{}` needs parentheses around the number, as in '([0-9.]+) items'.", option));
+}
+
 }  // namespace batchfit

@@ -7,10 +7,12 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <system_error>
 
 #include "batchfit/options.hpp"
 #include "core/failure.hpp"
 #include "core/line_splitter.hpp"
+#include "core/regex.hpp"
 #include "platform/process.hpp"
 #include "platform/tree_memory.hpp"
 #include "workload/arena_log.hpp"
@@ -95,5 +97,11 @@ class Supervisor {
 
 /// Throws OptionError unless `name` is a program that can be run.
 void require_program(const std::string& name, std::string_view role);
+
+/// Throws the OptionError for a program that was found, and then could not be started.
+[[noreturn]] void refuse_unstartable(const std::system_error& error);
+
+/// A pattern that reads a figure from a command's output. Throws OptionError, naming `option`.
+Regex figure_pattern(const std::string& pattern, std::string_view option);
 
 }  // namespace batchfit

@@ -77,5 +77,5 @@ def test_from_a_wheel_built_from_the_sdist(workspace, venv):
     with zipfile.ZipFile(wheel) as archive:
         assert [name for name in archive.namelist() if name.endswith((".a", ".hpp"))] == []
 
-    workspace.run(venv / "bin/pip", "install", "--no-index", wheel)
+    workspace.run(venv / "bin/pip", "install", wheel)
     check_installation(workspace, venv)

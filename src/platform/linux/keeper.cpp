@@ -10,12 +10,12 @@
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "platform/linux/descriptor.hpp"
 #include "platform/linux/procfs.hpp"
+#include "platform/linux/spawning.hpp"
 #include "platform/system.hpp"
 
 namespace batchfit {
@@ -32,34 +32,22 @@ void report(int line, const KeeperMessage& message) {
   _exit(1);
 }
 
-// Descriptors that stayed open here would keep this tree's pipes, or another's, from closing.
-void close_all_but(int kept) {
-  const auto close_span = [](unsigned first, unsigned last) {
-#ifdef SYS_close_range
-    if (syscall(SYS_close_range, first, last, 0) == 0) return;
-#endif
-    constexpr unsigned highest_likely = 4095;
-    for (unsigned number = first; number <= std::min(last, highest_likely); ++number) {
-      close(static_cast<int>(number));
-    }
-  };
-  close_span(0, static_cast<unsigned>(kept) - 1);
-  close_span(static_cast<unsigned>(kept) + 1, ~0U);
+void make_expendable() {
+  // If the kernel must kill after all, it should take the trial and not a bystander.
+  const Descriptor score(open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC));
+  [[maybe_unused]] const ssize_t written = write(score.get(), "1000", 4);
+  // A crash at the limit is expected, and its core file would be as large as the limit.
+  rlimit core{};
+  getrlimit(RLIMIT_CORE, &core);
+  core.rlim_cur = 0;
+  setrlimit(RLIMIT_CORE, &core);
 }
 
 [[noreturn]] void become_command(const KeeperPlan& plan, int failure_pipe) {
   setpgid(0, 0);
   int target = 0;
   for (const int stream : plan.streams) dup2(stream, target++);
-
-  // If the kernel must kill after all, it should take the trial and not a bystander.
-  const Descriptor score(open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC));
-  [[maybe_unused]] ssize_t written = write(score.get(), "1000", 4);
-  // A crash at the limit is expected, and its core file would be as large as the limit.
-  rlimit core{};
-  getrlimit(RLIMIT_CORE, &core);
-  core.rlim_cur = 0;
-  setrlimit(RLIMIT_CORE, &core);
+  if (plan.is_trial) make_expendable();
 
   for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGPIPE}) {
     static_cast<void>(std::signal(signal, SIG_DFL));
@@ -68,9 +56,11 @@ void close_all_but(int kept) {
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);
 
-  execvpe(plan.program, plan.argv, plan.environment);
+  if (plan.folder == nullptr || chdir(plan.folder) == 0) {
+    execvpe(plan.program, plan.argv, plan.environment);
+  }
   const int error = errno;
-  written = write(failure_pipe, &error, sizeof(error));
+  [[maybe_unused]] const ssize_t written = write(failure_pipe, &error, sizeof(error));
   _exit(127);
 }
 

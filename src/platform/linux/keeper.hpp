@@ -14,6 +14,9 @@ struct KeeperPlan {
   /// The command's input, output and error streams.
   std::array<int, 3> streams;
   int line;
+  /// Null for the current one.
+  const char* folder;
+  bool is_trial;
 };
 
 /// What the keeper sends down its line.

@@ -3,9 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
-#include <cmath>
 #include <csignal>
-#include <cstring>
 #include <system_error>
 
 #include <fcntl.h>
@@ -18,6 +16,7 @@
 #include "platform/linux/descriptor.hpp"
 #include "platform/linux/keeper.hpp"
 #include "platform/linux/procfs.hpp"
+#include "platform/linux/spawning.hpp"
 #include "platform/system.hpp"
 
 namespace batchfit {
@@ -25,24 +24,6 @@ namespace {
 
 // A process stuck in a driver call cannot die. The keeper goes on trying after batchfit moves on.
 constexpr double kill_patience_seconds = 10;
-
-void check(bool succeeded, const char* call) {
-  if (!succeeded) throw std::system_error(errno, std::generic_category(), call);
-}
-
-struct Channel {
-  Descriptor reader;
-  Descriptor writer;
-};
-
-// Kept clear of 0 to 2, which are free if batchfit was started with a stream closed.
-Channel adopt(const std::array<int, 2>& ends) {
-  const Channel original{Descriptor(ends[0]), Descriptor(ends[1])};
-  Channel moved{Descriptor(fcntl(ends[0], F_DUPFD_CLOEXEC, 3)),
-                Descriptor(fcntl(ends[1], F_DUPFD_CLOEXEC, 3))};
-  check(moved.reader.is_open() && moved.writer.is_open(), "fcntl");
-  return moved;
-}
 
 Channel make_pipe() {
   std::array<int, 2> ends{};
@@ -53,10 +34,14 @@ Channel make_pipe() {
   return adopt(ends);
 }
 
-Channel make_line() {
-  std::array<int, 2> ends{};
-  check(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) == 0, "socketpair");
-  return adopt(ends);
+Channel make_file(const std::filesystem::path& path) {
+  constexpr mode_t by_umask = 0666;
+  const Descriptor file(
+      open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, by_umask));
+  check(file.is_open(), path.c_str());
+  Channel channel{Descriptor(), Descriptor(fcntl(file.get(), F_DUPFD_CLOEXEC, 3))};
+  check(channel.writer.is_open(), "fcntl");
+  return channel;
 }
 
 std::vector<std::string> merged_environment(const std::map<std::string, std::string>& added) {
@@ -69,51 +54,12 @@ std::vector<std::string> merged_environment(const std::map<std::string, std::str
   return entries;
 }
 
-std::vector<char*> pointers_to(std::vector<std::string>& strings) {
-  std::vector<char*> pointers(strings.size() + 1);
-  std::ranges::transform(strings, pointers.begin(), [](std::string& text) { return text.data(); });
-  return pointers;
-}
-
-ExitStatus to_exit_status(const KeeperMessage& message) {
-  constexpr int signal_base = 128;
-  const int signal = WIFSIGNALED(message.value) ? WTERMSIG(message.value) : 0;
-  ExitStatus status;
-  status.code = signal != 0 ? signal_base + signal : WEXITSTATUS(message.value);
-  status.killed = status.code == signal_base + SIGKILL;
-  status.bus_error = status.code == signal_base + SIGBUS;
-  status.description = signal != 0
-                           ? fmt::format("was ended by signal {} ({})", signal, strsignal(signal))
-                           : fmt::format("exited with code {}", status.code);
+ExitStatus exit_status_in(const KeeperMessage& message) {
+  ExitStatus status = to_exit_status(message.value);
   status.seconds = message.seconds;
   if (message.largest_peak_kib > 0) status.largest_peak_bytes = message.largest_peak_kib * kibibyte;
   return status;
 }
-
-// Blocks signals in this thread, and drops a SIGPIPE that was raised meanwhile.
-class BlockedSignals {
- public:
-  BlockedSignals() {
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before_);
-  }
-  BlockedSignals(const BlockedSignals&) = delete;
-  BlockedSignals& operator=(const BlockedSignals&) = delete;
-  ~BlockedSignals() {
-    const int error = errno;
-    sigset_t broken_pipe;
-    sigemptyset(&broken_pipe);
-    sigaddset(&broken_pipe, SIGPIPE);
-    const timespec at_once{};
-    sigtimedwait(&broken_pipe, nullptr, &at_once);
-    pthread_sigmask(SIG_SETMASK, &before_, nullptr);
-    errno = error;
-  }
-
- private:
-  sigset_t before_{};
-};
 
 }  // namespace
 
@@ -121,8 +67,9 @@ class ProcessTree::Handles {
  public:
   void start(const Launch& launch) {
     Channel to_command = make_pipe();
-    Channel out = make_pipe();
-    Channel error = make_pipe();
+    const bool to_file = !launch.output_file.empty();
+    Channel out = to_file ? make_file(launch.output_file) : make_pipe();
+    Channel error = to_file ? Channel() : make_pipe();
     Channel keeper_line = make_line();
     if (!launch.takes_input) to_command.writer.close();
 
@@ -135,11 +82,14 @@ class ProcessTree::Handles {
       const BlockedSignals blocked;
       keeper = fork();
       if (keeper == 0) {
-        run_keeper({program.c_str(),
-                    argv.data(),
-                    environment.data(),
-                    {to_command.reader.get(), out.writer.get(), error.writer.get()},
-                    keeper_line.writer.get()});
+        run_keeper(
+            {program.c_str(),
+             argv.data(),
+             environment.data(),
+             {to_command.reader.get(), out.writer.get(), (to_file ? out : error).writer.get()},
+             keeper_line.writer.get(),
+             launch.folder.empty() ? nullptr : launch.folder.c_str(),
+             launch.is_trial});
       }
     }
     check(keeper > 0, "fork");
@@ -162,8 +112,7 @@ class ProcessTree::Handles {
                                   {outputs[1].get(), POLLIN, 0},
                                   {line.get(), POLLIN, 0},
                                   {unsent.empty() ? -1 : input.get(), POLLOUT, 0}}};
-    const auto milliseconds = static_cast<int>(std::ceil(std::clamp(seconds, 0.0, 1.0) * 1000));
-    if (poll(events.data(), events.size(), milliseconds) <= 0) return false;
+    if (poll(events.data(), events.size(), to_milliseconds(seconds)) <= 0) return false;
     // Errors first: what a worker logs before it replies belongs to that reply.
     if (events[1].revents != 0) read_output(outputs[1], Stream::error, on_output);
     if (events[0].revents != 0) read_output(outputs[0], Stream::out, on_output);
@@ -200,13 +149,13 @@ class ProcessTree::Handles {
   void read_line() {
     KeeperMessage message;
     if (TEMP_FAILURE_RETRY(recv(line.get(), &message, sizeof(message), 0)) > 0) {
-      exit_status = to_exit_status(message);
+      exit_status = exit_status_in(message);
       return;
     }
     line.close();
     TEMP_FAILURE_RETRY(waitpid(keeper, &message.value, 0));
     // Only if someone killed the keeper itself.
-    if (!exit_status) exit_status = to_exit_status({.value = SIGKILL});
+    if (!exit_status) exit_status = to_exit_status(SIGKILL);
   }
 
   void write_input() {
@@ -221,6 +170,8 @@ class ProcessTree::Handles {
 
   std::array<char, 262144> buffer_{};
 };
+
+std::vector<std::string> shell_command(const std::string& line) { return {"/bin/sh", "-c", line}; }
 
 ProcessTree::ProcessTree(const Launch& launch) : handles_(std::make_unique<Handles>()) {
   handles_->start(launch);
@@ -237,15 +188,33 @@ void ProcessTree::wait(double seconds, const OutputHandler& on_output) {
   handles_->poll_once(seconds, on_output);
 }
 
+void ProcessTree::wait_for_any(const std::vector<ProcessTree*>& trees, double seconds) {
+  std::vector<pollfd> events(trees.size());
+  std::ranges::transform(trees, events.begin(), [](const ProcessTree* tree) {
+    return pollfd{tree->handles_->line.get(), POLLIN, 0};
+  });
+  if (poll(events.data(), events.size(), to_milliseconds(seconds)) <= 0) return;
+  for (std::size_t index = 0; index < trees.size(); ++index) {
+    if (events[index].revents != 0) trees[index]->wait(0, nullptr);
+  }
+}
+
+bool ProcessTree::is_empty() const { return !handles_->line.is_open(); }
+
+void ProcessTree::ask_to_end() {
+  if (is_empty()) return;
+  DescendantFinder finder(handles_->keeper);
+  for (const auto& member : finder.find()) {
+    kill(member.id, SIGTERM);
+    kill(member.id, SIGCONT);
+  }
+}
+
 void ProcessTree::stop(double grace_seconds, const OutputHandler& on_output) {
   Handles& handles = *handles_;
   if (handles.dismissed) return;
-  if (handles.line.is_open() && grace_seconds > 0) {
-    DescendantFinder finder(handles.keeper);
-    for (const auto& member : finder.find()) {
-      kill(member.id, SIGTERM);
-      kill(member.id, SIGCONT);
-    }
+  if (grace_seconds > 0) {
+    ask_to_end();
     handles.wait_until_empty(grace_seconds, on_output);
   }
   handles.dismissed = true;

@@ -1,0 +1,116 @@
+#pragma once
+
+#include <cmath>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <fmt/format.h>
+#include <nanobind/stl/string.h>
+
+#include "batchfit/errors.hpp"
+#include "bindings/bindings.hpp"
+#include "core/quantities.hpp"
+
+namespace batchfit::bindings {
+
+/// One keyword argument, read as whichever type its option has.
+class Argument {
+ public:
+  Argument(std::string name, nb::handle value) : name_(std::move(name)), value_(value) {}
+
+  [[nodiscard]] BatchSize size() const {
+    const bool is_integer = !is_bool() && PyIndex_Check(value_.ptr()) != 0;
+    if (BatchSize size = 0; is_integer && nb::try_cast(nb::int_(value_), size)) return size;
+    // 1e6 is a fair way to write a size; NaN and 2.5 are values of the right type that are wrong.
+    const double whole = number("a whole number");
+    if (whole != std::floor(whole) || std::abs(whole) > 0x1p62) {
+      throw OptionError(fmt::format("`{}` must be a whole number in range, not {}.", name_, whole));
+    }
+    return static_cast<BatchSize>(whole);
+  }
+
+  [[nodiscard]] int count() const {
+    const BatchSize whole = size();
+    if (std::in_range<int>(whole)) return static_cast<int>(whole);
+    throw OptionError(fmt::format("`{}` must be a whole number in range, not {}.", name_, whole));
+  }
+
+  [[nodiscard]] double number(const char* expected = "a number") const {
+    double number = 0;
+    if (is_bool() || is_text() || !nb::try_cast(value_, number)) refuse(expected);
+    return number;
+  }
+
+  [[nodiscard]] bool flag() const {
+    if (!is_bool()) refuse("True or False");
+    return nb::cast<bool>(value_);
+  }
+
+  [[nodiscard]] std::string text() const {
+    if (!is_text()) refuse("a string");
+    const nb::bytes encoded(value_.attr("encode")("utf-8", "backslashreplace"));
+    return {encoded.c_str(), encoded.size()};
+  }
+
+  [[nodiscard]] std::string path() const {
+    if (!is_text() && !nb::hasattr(value_, "__fspath__")) refuse("a path");
+    const nb::bytes encoded(nb::module_::import_("os").attr("fsencode")(value_));
+    return {encoded.c_str(), encoded.size()};
+  }
+
+  [[nodiscard]] std::string gpu() const { return is_text() ? text() : std::to_string(size()); }
+
+  [[nodiscard]] Bytes bytes() const { return bytes_from(name_.c_str(), value_); }
+
+  [[nodiscard]] Objective objective() const {
+    if (const auto named = objective_named(text())) return *named;
+    throw OptionError(fmt::format("`objective` must be 'throughput' or 'energy', not {}.",
+                                  nb::repr(value_).c_str()));
+  }
+
+  [[nodiscard]] MemoryLimit memory_limit() const {
+    if (is_text()) return nb::cast<std::string>(value_);
+    return number("a number of bytes, or text such as '8G' or '90%'");
+  }
+
+  [[nodiscard]] std::vector<BatchSize> sizes() const {
+    if (is_text()) return parse_batch_sizes(nb::cast<std::string>(value_));
+    std::vector<BatchSize> sizes;
+    for (const nb::handle item : items("a list of sizes")) {
+      sizes.push_back(Argument(name_, item).size());
+    }
+    if (sizes.empty()) throw OptionError("`batch_sizes` is empty. List sizes, or leave it out.");
+    return sizes;
+  }
+
+  [[nodiscard]] std::vector<std::string> texts() const {
+    constexpr const char* expected = "a string or a list of strings";
+    if (is_text()) return {nb::cast<std::string>(value_)};
+    std::vector<std::string> texts;
+    for (const nb::handle item : items(expected)) {
+      if (!nb::isinstance<nb::str>(item)) Argument(name_, item).refuse(expected);
+      texts.push_back(nb::cast<std::string>(item));
+    }
+    return texts;
+  }
+
+ private:
+  [[nodiscard]] bool is_text() const { return nb::isinstance<nb::str>(value_); }
+  [[nodiscard]] bool is_bool() const { return nb::isinstance<nb::bool_>(value_); }
+
+  [[nodiscard]] nb::handle items(const char* expected) const {
+    if (!nb::isinstance<nb::iterable>(value_)) refuse(expected);
+    return value_;
+  }
+
+  [[noreturn]] void refuse(const char* expected) const {
+    throw nb::type_error(
+        fmt::format("`{}` must be {}, not {}.", name_, expected, nb::repr(value_).c_str()).c_str());
+  }
+
+  std::string name_;
+  nb::handle value_;
+};
+
+}  // namespace batchfit::bindings

@@ -1,0 +1,129 @@
+#include "cli/thermal_commands.hpp"
+
+#include <csignal>
+#include <system_error>
+
+#include "batchfit/errors.hpp"
+#include "cli/console.hpp"
+#include "cli/exit_code.hpp"
+#include "core/text.hpp"
+#include "platform/system.hpp"
+#include "report/status_line.hpp"
+#include "report/thermal_report.hpp"
+#include "run/thread_probe.hpp"
+#include "store/job_file.hpp"
+#include "workload/workload.hpp"
+
+namespace batchfit {
+namespace {
+
+std::string as_warning(const std::string& text) {
+  const Style style = Style::of(stderr);
+  return style.wrap(style.paint(Style::Ink::yellow, "Warning:") + " " + with_flags(text), "  ");
+}
+
+MessageHandler printer(StatusLine& status) {
+  return [&status](MessageKind kind, const std::string& text) {
+    status.print(kind == MessageKind::warning ? as_warning(text) : text);
+  };
+}
+
+void show_unless_interrupted(StatusLine& status, bool quiet, const std::string& text) {
+  if (pending_interrupt()) throw Interrupted();
+  if (!quiet) status.show(text);
+}
+
+int report_interrupt(const std::string& message) {
+  print_error(message);
+  return exit_code::after_signal(pending_interrupt().value_or(SIGINT));
+}
+
+void print_threads(const ThreadResult& result, const ThreadsArguments& arguments) {
+  const auto report = [&](std::FILE* stream) {
+    const Style style = Style::of(stream);
+    return "\n" + render_trials(result, style) + style.wrap(explain(result)) + "\n";
+  };
+  if (!arguments.json && !arguments.quiet && terminal_columns(stdout)) {
+    print_output(report(stdout));
+    return;
+  }
+  if (!arguments.quiet) write_text(stderr, report(stderr));
+  print_output((arguments.json ? result.to_json() : std::to_string(result.threads)) + "\n");
+}
+
+}  // namespace
+
+int run_threads_command(ThreadsArguments arguments) {
+  StatusLine status(stderr, Style::of(stderr));
+  arguments.options.verbose = !arguments.quiet;
+  arguments.options.on_message = printer(status);
+  ThreadProbe probe(arguments.options, command_work(arguments.command, arguments.rate_regex),
+                    [&](const std::string& activity) {
+                      show_unless_interrupted(status, arguments.quiet, activity);
+                    });
+  catch_interrupts();
+  try {
+    const ThreadResult result = probe.run();
+    status.clear();
+    print_threads(result, arguments);
+    return exit_code::done;
+  } catch (const Interrupted&) {
+    status.clear();
+    if (!arguments.quiet)
+      write_text(stderr, "\n" + render_trials(probe.snapshot(), Style::of(stderr)));
+    return report_interrupt("Interrupted.");
+  }
+}
+
+int run_govern_command(GovernArguments arguments) {
+  // The command's streams are its own: batchfit adds only warnings, unless it is asked for more.
+  arguments.options.on_message = [](MessageKind kind, const std::string& text) {
+    write_text(stderr,
+               "batchfit: " + (kind == MessageKind::warning ? as_warning(text) : text) + "\n");
+  };
+  try {
+    return govern(arguments.command, arguments.options);
+  } catch (const std::system_error& error) {
+    print_error("The command cannot be started: " + one_line(error.what()) +
+                ". Check its name, its permissions and its #! line.");
+    const bool is_missing = error.code() == std::errc::no_such_file_or_directory;
+    return is_missing ? exit_code::not_found : exit_code::not_executable;
+  }
+}
+
+int run_jobs_command(JobsArguments arguments) {
+  StatusLine status(stderr, Style::of(stderr));
+  arguments.options.verbose = !arguments.quiet;
+  arguments.options.on_message = printer(status);
+  arguments.options.on_progress = [&](const JobProgress& progress) {
+    show_unless_interrupted(status, arguments.quiet, describe_progress(progress));
+  };
+  ThermalJobManager manager(arguments.options);
+  const std::vector<Job> jobs = read_job_file(arguments.file, arguments.shell);
+
+  const auto print_summary = [&] {
+    status.clear();
+    const JobSummary summary = manager.summary();
+    if (summary.jobs.empty()) return;
+    if (!arguments.json) print_output(render_summary(summary, Style::of(stdout)));
+    if (arguments.json) print_output(summary.to_json() + "\n");
+  };
+  catch_interrupts();
+  std::map<std::string, int> exit_codes;
+  try {
+    exit_codes = manager.run(jobs, arguments.cwd, arguments.log_dir);
+  } catch (const Interrupted&) {
+    print_summary();
+    return report_interrupt("Interrupted. To go on, run the same command with --resume.");
+  } catch (...) {
+    print_summary();
+    throw;
+  }
+  print_summary();
+  for (const auto& [name, code] : exit_codes) {
+    if (code != 0) return exit_code::failed;
+  }
+  return exit_code::done;
+}
+
+}  // namespace batchfit

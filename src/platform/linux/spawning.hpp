@@ -1,0 +1,52 @@
+#pragma once
+
+#include <array>
+#include <csignal>
+#include <string>
+#include <vector>
+
+#include "platform/linux/descriptor.hpp"
+#include "platform/process.hpp"
+
+// What the ways of starting a command share.
+namespace batchfit {
+
+/// Throws std::system_error with errno unless the call `succeeded`.
+void check(bool succeeded, const char* call);
+
+struct Channel {
+  Descriptor reader;
+  Descriptor writer;
+};
+
+/// Moves both ends clear of 0 to 2, which are free if batchfit was started with a stream closed.
+Channel adopt(const std::array<int, 2>& ends);
+/// Carries whole messages both ways.
+Channel make_line();
+
+/// Ends in a null pointer.
+std::vector<char*> pointers_to(std::vector<std::string>& strings);
+
+ExitStatus to_exit_status(int wait_status);
+
+/// For poll: rounded up, and at most a second.
+int to_milliseconds(double seconds);
+
+/// For a helper process, whose open descriptors would keep pipes from closing. Allocates nothing.
+void close_all_but(int kept);
+
+/// Blocks signals in this thread, and drops a SIGPIPE that was raised meanwhile.
+class BlockedSignals {
+ public:
+  BlockedSignals();
+  BlockedSignals(const BlockedSignals&) = delete;
+  BlockedSignals& operator=(const BlockedSignals&) = delete;
+  ~BlockedSignals();
+
+  [[nodiscard]] const sigset_t& before() const { return before_; }
+
+ private:
+  sigset_t before_{};
+};
+
+}  // namespace batchfit

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <memory>
+
+#include "platform/process.hpp"
+
+namespace batchfit {
+
+/// Stops and continues all the descendants of a process. They go on when this is destroyed.
+class TreePause {
+ public:
+  explicit TreePause(ProcessId ancestor);
+  TreePause(const TreePause&) = delete;
+  TreePause& operator=(const TreePause&) = delete;
+  ~TreePause();
+
+  void pause();
+  /// A process that someone else had stopped stays stopped.
+  void resume();
+  [[nodiscard]] bool is_paused() const;
+  /// Whether a process could not be stopped, as one under sudo cannot.
+  [[nodiscard]] bool was_refused() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace batchfit

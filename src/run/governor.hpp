@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "batchfit/thermal_controller.hpp"
+
+namespace batchfit {
+
+struct GovernorOptions {
+  double target_temp = 82;
+  /// One run and one pause take this many seconds.
+  double period = 0.1;
+  /// The least share of each period in which the command runs.
+  double min_run_time = 0.02;
+  double poll_interval = 0.25;
+  bool verbose = false;
+  std::string sensor;
+  std::string sensor_command;
+  MessageHandler on_message;
+};
+
+/// Holds a command at a temperature by pausing it, and returns its exit code. Throws OptionError or
+/// NoSensorError before it starts, and std::system_error if it cannot.
+int govern(const std::vector<std::string>& argv, const GovernorOptions& options);
+
+}  // namespace batchfit

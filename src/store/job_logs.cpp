@@ -1,0 +1,123 @@
+#include "store/job_logs.hpp"
+
+#include <algorithm>
+#include <fstream>
+#include <set>
+#include <system_error>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "batchfit/errors.hpp"
+#include "core/shell_words.hpp"
+#include "core/text.hpp"
+#include "platform/files.hpp"
+#include "store/json.hpp"
+
+namespace batchfit {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* journal_name = ".batchfit-jobs.jsonl";
+
+// JSON holds only UTF-8, and two commands that differ in other bytes must not look alike.
+std::string as_ascii(std::string_view bytes) {
+  std::string text;
+  for (const char byte : bytes) {
+    const auto code = static_cast<unsigned char>(byte);
+    text += code < 0x80 && byte != '%' ? std::string(1, byte) : fmt::format("%{:02X}", code);
+  }
+  return text;
+}
+
+}  // namespace
+
+void check_job(const Job& job) {
+  constexpr std::size_t longest_name = 250;
+  const std::string& name = job.name;
+  const bool has_control = std::ranges::any_of(
+      name, [](unsigned char letter) { return letter < ' ' || letter == 0x7F; });
+  if (name.find_first_of("/\\") != std::string::npos || name == "." || name == "..") {
+    throw OptionError(fmt::format(
+        "The name '{}' is a path, and could leave the log folder. Use a plain file name.",
+        one_line(name)));
+  }
+  if (name.empty() || name.size() > longest_name || has_control) {
+    throw OptionError(fmt::format(
+        "The name '{}' cannot name a log file. Use 1 to {} bytes, with no control code.",
+        one_line(name, 80), longest_name));
+  }
+  if (job.argv.empty()) {
+    throw OptionError(fmt::format("The job '{}' has no command. Give it one.", one_line(name)));
+  }
+  for (const std::string& argument : job.argv) {
+    if (argument.find('\0') == std::string::npos) continue;
+    throw OptionError(fmt::format(
+        "The command of '{}' holds a zero byte, which no program can be given. Remove it.",
+        one_line(name)));
+  }
+}
+
+void check_jobs(const std::vector<Job>& jobs) {
+  std::set<std::string_view> names;
+  for (const Job& job : jobs) {
+    check_job(job);
+    if (names.insert(job.name).second) continue;
+    throw OptionError(
+        fmt::format("The name '{}' is a duplicate, and both jobs would write one log. Rename one.",
+                    one_line(job.name)));
+  }
+}
+
+JobLogs::JobLogs(fs::path folder, const fs::path& working_folder)
+    : folder_(std::move(folder)),
+      working_folder_(fs::canonical(working_folder.empty() ? "." : working_folder).string()) {
+  std::ifstream journal(folder_ / journal_name, std::ios::binary);
+  bool is_torn = false;
+  for (std::string line; std::getline(journal, line);) {
+    is_torn = journal.eof();
+    // A line that a crash cut short only makes its job run again.
+    const Json entry = Json::parse(line, nullptr, false);
+    if (!entry.is_object() || !entry.value("name", Json()).is_string()) continue;
+    const auto name = entry["name"].get<std::string>();
+    if (entry.value("exit_code", Json()) == 0 && entry.value("command", Json()).is_string()) {
+      succeeded_[name] = entry["command"].get<std::string>();
+    } else {
+      succeeded_.erase(name);
+    }
+  }
+  try {
+    if (!folder_.empty()) fs::create_directories(folder_);
+    append_to(folder_ / journal_name, is_torn ? "\n" : "");
+  } catch (const std::system_error& error) {
+    throw OptionError(
+        fmt::format("The logs cannot be written in '{}': {}. Give a writable folder as `log_dir`.",
+                    one_line(fs::absolute(folder_ / "").string()), error.code().message()));
+  }
+}
+
+fs::path JobLogs::log_of(const Job& job) const { return folder_ / (job.name + ".log"); }
+
+std::string JobLogs::identity_of(const Job& job) const {
+  std::string command = "cd " + shell_word(working_folder_) + " &&";
+  for (const std::string& argument : job.argv) command.append(" ").append(shell_word(argument));
+  return as_ascii(command);
+}
+
+bool JobLogs::has_succeeded(const Job& job) const {
+  const auto found = succeeded_.find(as_ascii(job.name));
+  return found != succeeded_.end() && found->second == identity_of(job);
+}
+
+void JobLogs::record(const Job& job, std::optional<int> exit_code) {
+  // A start matters only where it outdates a success.
+  if (!exit_code && !succeeded_.contains(as_ascii(job.name))) return;
+  const Json entry{{"version", 1},
+                   {"name", as_ascii(job.name)},
+                   {"command", identity_of(job)},
+                   {"exit_code", or_null(exit_code)}};
+  append_to(folder_ / journal_name, entry.dump() + "\n");
+}
+
+}  // namespace batchfit

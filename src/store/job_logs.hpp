@@ -1,0 +1,39 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "batchfit/jobs.hpp"
+
+namespace batchfit {
+
+/// Throws OptionError unless the job has a command, and a name that makes a file in the log folder.
+void check_job(const Job& job);
+/// The same for each, and no two may share a name.
+void check_jobs(const std::vector<Job>& jobs);
+
+/// The folder of the jobs' logs, and its journal of how each job last ended.
+class JobLogs {
+ public:
+  /// Creates the folder. Throws OptionError if it cannot be written.
+  JobLogs(std::filesystem::path folder, const std::filesystem::path& working_folder);
+
+  [[nodiscard]] std::filesystem::path log_of(const Job& job) const;
+
+  /// Whether its last run, with this command and working folder, ended with code 0.
+  [[nodiscard]] bool has_succeeded(const Job& job) const;
+  /// Without an `exit_code`, it has started. Throws std::system_error.
+  void record(const Job& job, std::optional<int> exit_code);
+
+ private:
+  [[nodiscard]] std::string identity_of(const Job& job) const;
+
+  std::filesystem::path folder_;
+  std::string working_folder_;
+  /// The identity of each job that had succeeded when the journal was opened, by name.
+  std::map<std::string, std::string> succeeded_;
+};
+
+}  // namespace batchfit

@@ -1,0 +1,229 @@
+#include "telemetry/thermometer.hpp"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "batchfit/errors.hpp"
+#include "core/temperature_text.hpp"
+#include "core/text.hpp"
+#include "platform/files.hpp"
+#include "platform/process.hpp"
+#include "platform/system.hpp"
+#include "telemetry/gpu.hpp"
+#include "telemetry/heat_sensors.hpp"
+#include "thermal/readings.hpp"
+
+namespace batchfit {
+namespace {
+
+double present(std::optional<double> celsius, const std::string& problem) {
+  if (!celsius) throw NoSensorError(problem);
+  return *celsius;
+}
+
+std::string names_of(const std::vector<HeatSensor>& sensors) {
+  std::set<std::string> names;
+  for (const HeatSensor& sensor : sensors) names.insert(sensor.name());
+  return one_line(fmt::format("{}", fmt::join(names, ", ")));
+}
+
+// The hottest of a group of the kernel's sensors, which is looked for again when one fails.
+class KernelThermometer : public Thermometer {
+ public:
+  /// The empty name is the CPU.
+  explicit KernelThermometer(std::string wanted) : wanted_(std::move(wanted)) { look(); }
+
+  [[nodiscard]] std::optional<std::string> name() const override {
+    return group_.empty() ? std::nullopt : std::optional(names_of(group_));
+  }
+
+  [[nodiscard]] std::optional<std::string> caveat() const override {
+    return wanted_.empty() ? caveat_on(group_) : std::nullopt;
+  }
+
+ private:
+  static bool is_last_resort(const std::vector<HeatSensor>& group) {
+    return !group.empty() && group.front().rank == SensorRank::last_resort;
+  }
+
+  void look() {
+    std::vector<HeatSensor> found = list_heat_sensors();
+    found = wanted_.empty() ? choose_cpu_sensors(found) : sensors_named(found, wanted_);
+    std::erase_if(found, [](const HeatSensor& sensor) { return !sensor.read(); });
+    if (found.empty()) return;
+    if (!group_.empty() && !is_last_resort(group_)) {
+      // An acpitz stuck at 16 °C must not pass for a CPU that has cooled. Nor must one package
+      // pass for two, unless the other stays away.
+      constexpr int patience = 5;
+      const bool fewer = found.front().rank == group_.front().rank && found.size() < group_.size();
+      if (is_last_resort(found) || (fewer && ++reads_with_fewer_ < patience)) return;
+    }
+    group_ = std::move(found);
+  }
+
+  [[nodiscard]] std::optional<double> hottest() const {
+    std::optional<double> highest;
+    for (const HeatSensor& sensor : group_) {
+      const auto celsius = sensor.read();
+      if (!celsius) return std::nullopt;
+      highest = std::max(highest, celsius);
+    }
+    return highest;
+  }
+
+  double measure(const std::stop_token& /*stop*/) override {
+    // Now and then even when all is well, for a sensor that is better or has come back.
+    constexpr int reads_between_looks = 30;
+    auto celsius = hottest();
+    if (celsius) reads_with_fewer_ = 0;
+    if (!celsius || ++reads_ % reads_between_looks == 0) {
+      look();
+      celsius = hottest();
+    }
+    if (celsius) return *celsius;
+    if (group_.empty() && wanted_.empty()) {
+      throw NoSensorError("No CPU temperature sensor was found; most virtual machines have none.");
+    }
+    throw NoSensorError(
+        fmt::format("The sensor {} gives no reading.", name().value_or(one_line(wanted_))));
+  }
+
+  std::string wanted_;
+  std::vector<HeatSensor> group_;
+  unsigned reads_ = 0;
+  int reads_with_fewer_ = 0;
+};
+
+class FunctionThermometer : public Thermometer {
+ public:
+  FunctionThermometer(std::string name, SensorFunction function)
+      : name_(std::move(name)), function_(std::move(function)) {}
+
+  [[nodiscard]] std::optional<std::string> name() const override { return name_; }
+
+ private:
+  double measure(const std::stop_token& /*stop*/) override {
+    std::optional<double> celsius;
+    try {
+      celsius = function_();
+    } catch (const std::exception& error) {
+      throw NoSensorError(
+          fmt::format("The sensor ({}) failed: {}.", name_, one_line(error.what())));
+    }
+    return present(celsius, fmt::format("The sensor ({}) gives no reading.", name_));
+  }
+
+  std::string name_;
+  SensorFunction function_;
+};
+
+class CommandThermometer : public Thermometer {
+ public:
+  explicit CommandThermometer(std::string command) : command_(std::move(command)) {}
+
+  [[nodiscard]] std::optional<std::string> name() const override { return one_line(command_); }
+
+ private:
+  double measure(const std::stop_token& stop) override {
+    constexpr double patience_seconds = 5;
+    constexpr std::size_t most_bytes = 65536;
+    std::string output;
+    std::string errors;
+    const OutputHandler keep = [&](Stream stream, std::string_view text) {
+      std::string& kept = stream == Stream::out ? output : errors;
+      kept.append(text.substr(0, most_bytes - kept.size()));
+    };
+    ProcessTree tree({.argv = shell_command(command_)});
+    const double deadline = now_seconds() + patience_seconds;
+    while (!tree.exit_status() && now_seconds() < deadline && !stop.stop_requested()) {
+      tree.wait(0.02, keep);
+    }
+    const std::optional<ExitStatus> status = tree.exit_status();
+    tree.stop(0, keep);
+    if (!status) throw NoSensorError("The sensor command gave no answer in 5 s.");
+    if (status->code != 0) {
+      throw NoSensorError(fmt::format("The sensor command {}{}{}.", status->description,
+                                      trim(errors).empty() ? "" : ": ", one_line(errors)));
+    }
+    return present(
+        parse_temperature(output),
+        fmt::format("The sensor command printed no temperature, but '{}'.", one_line(output, 80)));
+  }
+
+  std::string command_;
+};
+
+std::unique_ptr<Thermometer> open_gpu(const std::string& choice) {
+  const GpuInventory inventory = find_gpus();
+  if (inventory.visible.empty()) {
+    throw NoSensorError(fmt::format("No GPU is visible, so its temperature cannot be read.{}{}",
+                                    inventory.problems.empty() ? "" : " ",
+                                    fmt::join(inventory.problems, " ")));
+  }
+  Gpus gpus;
+  try {
+    gpus = choose_gpus(inventory, choice);
+  } catch (const OptionError&) {
+    throw NoSensorError(fmt::format("There is no GPU '{}'; 'batchfit doctor' lists the {} visible.",
+                                    one_line(choice), inventory.visible.size()));
+  }
+  const std::string name = choice.empty() ? "gpu" : "gpu:" + one_line(choice);
+  return std::make_unique<FunctionThermometer>(name, [gpus] {
+    std::optional<double> highest;
+    for (const auto& gpu : gpus) highest = std::max(highest, gpu->read().celsius);
+    return highest;
+  });
+}
+
+std::unique_ptr<Thermometer> open_named(const std::string& name) {
+  const std::string lower = to_lower(name);
+  if (name.empty() || lower == "cpu") return std::make_unique<KernelThermometer>("");
+  if (lower == "gpu" || lower.starts_with("gpu:"))
+    return open_gpu(name.substr(std::min<std::size_t>(4, name.size())));
+
+  const std::vector<HeatSensor> all = list_heat_sensors();
+  if (!sensors_named(all, name).empty()) return std::make_unique<KernelThermometer>(name);
+  std::error_code ignored;
+  const auto file = std::filesystem::absolute(sysfs_path(name), ignored);
+  if (std::filesystem::is_regular_file(file, ignored)) {
+    // A path that is one of the kernel's sensors is followed by name, through a renumbering.
+    for (const HeatSensor& sensor : all) {
+      if (!std::filesystem::equivalent(sensor.file, file, ignored)) continue;
+      if (sensors_named(all, sensor.name()).size() > 1) break;
+      return std::make_unique<KernelThermometer>(sensor.name());
+    }
+    return std::make_unique<FunctionThermometer>(
+        one_line(name), [file] { return parse_temperature(read_kernel_file(file)); });
+  }
+  throw NoSensorError(fmt::format(
+      "There is no sensor or file '{}'. {}", one_line(name),
+      all.empty() ? "This machine lists no sensor: name a file that holds the temperature, or gpu."
+                  : "'batchfit doctor' lists these: " + names_of(all) + "."));
+}
+
+}  // namespace
+
+std::optional<double> Thermometer::read(const std::stop_token& stop) {
+  try {
+    const double celsius = measure(stop);
+    if (is_plausible(celsius)) return celsius;
+    problem_ = fmt::format("The sensor reads {:g} °C, which is impossible.", celsius);
+  } catch (const std::exception& error) {
+    problem_ = error.what();
+  }
+  return std::nullopt;
+}
+
+std::unique_ptr<Thermometer> open_thermometer(const Sensor& sensor, const std::string& command) {
+  if (!command.empty()) return std::make_unique<CommandThermometer>(command);
+  if (const auto* function = std::get_if<SensorFunction>(&sensor)) {
+    return std::make_unique<FunctionThermometer>("a function", *function);
+  }
+  return open_named(std::get<std::string>(sensor));
+}
+
+}  // namespace batchfit

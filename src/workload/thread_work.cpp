@@ -1,0 +1,103 @@
+#include "workload/thread_work.hpp"
+
+#include <system_error>
+
+#include <fmt/format.h>
+
+#include "batchfit/errors.hpp"
+#include "core/line_splitter.hpp"
+#include "core/quantities.hpp"
+#include "core/regex.hpp"
+#include "core/text.hpp"
+#include "platform/process.hpp"
+#include "workload/supervisor.hpp"
+
+namespace batchfit {
+namespace {
+
+constexpr std::string_view placeholder = "{threads}";
+constexpr double grace_seconds = 2;
+
+Launch launch_for(std::vector<std::string> argv, int threads) {
+  const std::string count = std::to_string(threads);
+  for (std::string& argument : argv) argument = replace_all(argument, placeholder, count);
+  Launch launch{.argv = std::move(argv), .environment = {{"BATCHFIT_THREADS", count}}};
+  for (const char* variable : thread_variables) launch.environment[variable] = count;
+  return launch;
+}
+
+// What one run printed: its last rate, and its last lines for an error message.
+class Output {
+ public:
+  explicit Output(const std::optional<Regex>& rate_regex) : rate_regex_(rate_regex) {}
+
+  void feed(Stream stream, std::string_view text) {
+    splitters_.at(stream == Stream::out ? 0 : 1).feed(text, [&](auto line) { read(line); });
+  }
+  void flush() {
+    for (LineSplitter& splitter : splitters_) splitter.flush([&](auto line) { read(line); });
+  }
+
+  [[nodiscard]] std::optional<double> rate() const { return rate_; }
+  [[noreturn]] void fail(int threads, const std::string& what) const {
+    std::string shown;
+    for (const std::string& line : last_lines_) shown.append("\n  ").append(printable(line));
+    throw WorkloadError(
+        fmt::format("With {} thread{}, the command {}. {}{}", threads, threads == 1 ? "" : "s",
+                    what, shown.empty() ? "It printed nothing." : "Its last output:", shown));
+  }
+
+ private:
+  void read(std::string_view line) {
+    constexpr std::size_t kept_lines = 25;
+    constexpr std::size_t kept_bytes = 2000;
+    if (last_lines_.size() == kept_lines) last_lines_.pop_front();
+    last_lines_.emplace_back(line.substr(0, kept_bytes));
+    if (!rate_regex_) return;
+    const std::string plain = strip_escapes(line);
+    const auto figure = parse_printed_number(rate_regex_->last_capture(plain).value_or(""));
+    if (figure > 0) rate_ = figure;
+  }
+
+  const std::optional<Regex>& rate_regex_;
+  std::array<LineSplitter, 2> splitters_;
+  std::deque<std::string> last_lines_;
+  std::optional<double> rate_;
+};
+
+ProcessTree start(const Launch& launch) {
+  try {
+    return ProcessTree(launch);
+  } catch (const std::system_error& error) {
+    refuse_unstartable(error);
+  }
+}
+
+}  // namespace
+
+ThreadWork command_work(const std::vector<std::string>& argv,
+                        const std::optional<std::string>& rate_regex) {
+  if (argv.at(0).find(placeholder) == std::string::npos) require_program(argv[0], "The command");
+  std::optional<Regex> pattern;
+  if (rate_regex) pattern = figure_pattern(*rate_regex, "rate_regex");
+
+  return [argv, pattern](int threads, const StopTest& should_stop) -> std::optional<Measurement> {
+    Output output(pattern);
+    const OutputHandler read = [&](Stream stream, std::string_view text) {
+      output.feed(stream, text);
+    };
+    ProcessTree tree = start(launch_for(argv, threads));
+    while (!tree.exit_status() && !should_stop(output.rate().has_value())) tree.wait(0.02, read);
+    const std::optional<ExitStatus> status = tree.exit_status();
+    tree.stop(grace_seconds, read);
+    output.flush();
+
+    if (status && status->code != 0) output.fail(threads, status->description);
+    if (const auto rate = output.rate()) return Measurement{.seconds = 1, .items = rate};
+    if (!status) return std::nullopt;
+    if (pattern) output.fail(threads, "succeeded, but --rate-regex matched no number above 0");
+    return Measurement{.seconds = status->seconds};
+  };
+}
+
+}  // namespace batchfit
