@@ -22,6 +22,7 @@ option(BATCHFIT_BUILD_TESTS "Build the C++ tests" OFF)
 option(BATCHFIT_INSTALL "Add install rules" ${PROJECT_IS_TOP_LEVEL})
 option(BATCHFIT_FETCH_DEPENDENCIES "Download the dependencies that the system lacks" ON)
 option(BATCHFIT_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(BATCHFIT_SANITIZE_THREADS "Build with ThreadSanitizer" OFF)
 option(BATCHFIT_WERROR "Treat compiler warnings as errors" OFF)
 
 set(CMAKE_CXX_STANDARD 20)

@@ -17,7 +17,9 @@ LIMIT = 85.0
 def read_machines(file: Path) -> list[Machine]:
     with file.open(encoding="utf-8-sig", newline="") as rows:
         return [
-            Machine(row.pop("name"), int(row.pop("threads")), **{k: float(v) for k, v in row.items()})
+            Machine(
+                row.pop("name"), int(row.pop("threads")), **{k: float(v) for k, v in row.items()}
+            )
             for row in csv.DictReader(rows)
         ]
 

@@ -25,7 +25,7 @@ struct JobProgress {
   std::int64_t paused = 0;
   std::int64_t finished = 0;
   std::int64_t failed = 0;
-  std::optional<double> temperature;
+  std::optional<double> temperature = {};
 };
 
 struct JobOptions {

@@ -43,7 +43,7 @@ class ThermalController:
         sensor: Sensor = None,
         sensor_command: str | None = None,
     ) -> None:
-        self._engine = _core.Controller(
+        self._engine = _core.open_controller(
             target_temp=target_temp,
             max_threads=max_threads,
             min_threads=min_threads,
@@ -57,7 +57,7 @@ class ThermalController:
             sensor_command=sensor_command,
         )
         self.target = self.target_temp = target_temp
-        self.max_threads = self._engine.max_threads
+        self.max_threads = _core.controller_threads(self._engine)
         self.min_threads = min_threads
         self.poll_interval = poll_interval
         self.auto_apply = auto_apply
@@ -79,7 +79,7 @@ class ThermalController:
             self._stopping = threading.Event()
             try:
                 if self._sensor_function is None:
-                    self._engine.start()
+                    _core.start_controller(self._engine)
                 self._poll(self._stopping)
                 self._pass_on()
                 watcher = threading.Thread(
@@ -99,7 +99,7 @@ class ThermalController:
         with self._lock:
             _running.discard(self)
             self._stopping.set()
-            self._engine.stop()
+            _core.stop_controller(self._engine)
             watcher, self._watcher = self._watcher, None
             # A sensor function that hangs is left behind. Its reading is not used.
             if watcher and watcher is not threading.current_thread():
@@ -117,7 +117,7 @@ class ThermalController:
 
     def get_threads(self) -> int:
         """The count to use now. Any thread may ask."""
-        threads = self._engine.get_threads()
+        threads = _core.controller_threads(self._engine)
         pools = self._pools
         if pools and os.getpid() == self._process:
             pools.limit(threads)
@@ -126,13 +126,13 @@ class ThermalController:
 
     def update(self, temperature: float | None, dt: float) -> int:
         """Advance by `dt` seconds with this reading, for a loop of your own. Returns the count."""
-        threads = self._engine.update(temperature, dt)
+        threads = _core.update_controller(self._engine, temperature, dt)
         self._pass_on()
         return threads
 
     def summary(self) -> dict[str, Any]:
         """The temperatures and counts so far, and whether it was blind. Unknown is None."""
-        summary: dict[str, Any] = json.loads(self._engine.summary())
+        summary: dict[str, Any] = json.loads(_core.controller_summary(self._engine))
         del summary["schema_version"]
         return summary
 
@@ -145,7 +145,7 @@ class ThermalController:
         except Exception as error:
             reading = error
         if not stopping.is_set():
-            self._engine.feed(reading)
+            _core.feed_controller(self._engine, reading)
 
     def _pass_on(self) -> None:
         if self.auto_apply and self._pools is None:
@@ -154,7 +154,7 @@ class ThermalController:
         self._say_messages()
 
     def _say_messages(self) -> None:
-        for is_warning, text in self._engine.take_messages():
+        for is_warning, text in _core.controller_messages(self._engine):
             say(is_warning, text)
 
     def _watch(self, stopping: threading.Event) -> None:

@@ -14,6 +14,7 @@ void bind_searches(nb::module_& module);
 void bind_traces(nb::module_& module);
 void bind_harness(nb::module_& module);
 void bind_thermal(nb::module_& module);
+void bind_controller(nb::module_& module);
 void bind_thread_hook(nb::module_& module);
 
 /// Raises TypeError for an unknown name or a wrong type.

@@ -27,7 +27,6 @@ class Regulator {
   int update(std::optional<double> celsius, double seconds);
 
   [[nodiscard]] int level() const { return level_; }
-  [[nodiscard]] int most() const { return most_; }
   [[nodiscard]] ThermalSummary summary() const;
   /// For use before `start`.
   [[nodiscard]] Thermometer& thermometer() { return *thermometer_; }

@@ -9,7 +9,8 @@ namespace {
 
 constexpr std::size_t recent_readings = 9;
 // How far the projection's range may reach across the limit when the trial ends.
-constexpr double allowance = 0.75;
+constexpr double allowance_above = 0.4;
+constexpr double allowance_below = 0.75;
 // A temperature that stands at the limit is within it, whatever the rounding of the fit.
 constexpr double rounding = 0.01;
 
@@ -68,12 +69,13 @@ void HeatTrial::judge(double seconds) {
   const auto& [estimate, lowest, highest] = *projection_;
   const bool within = estimate <= limit_ + rounding;
   constexpr double slow_sink_seconds = 900;
-  if (within && highest <= limit_ + allowance) {
+  if (within && highest <= limit_ + allowance_above) {
     outcome_ = HeatOutcome::ok;
-  } else if (!within && lowest >= limit_ - allowance) {
+  } else if (!within && lowest >= limit_ - allowance_below) {
     outcome_ = HeatOutcome::would_overheat;
   } else if (seconds >= std::max(60 * usual_seconds_, curve_.is_rising() ? slow_sink_seconds : 0)) {
-    outcome_ = HeatOutcome::unsettled;
+    const bool has_settled = within && highest <= limit_ + 1 && !curve_.is_rising();
+    outcome_ = has_settled ? HeatOutcome::ok : HeatOutcome::unsettled;
   }
 }
 

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <span>
+#include <utility>
 
 namespace batchfit {
 namespace {
@@ -14,9 +16,7 @@ constexpr std::size_t fewest_spans = 10;
 // A loop of water takes this long. It is ruled out only once the readings have stopped rising.
 constexpr double slowest_sink_seconds = 600;
 // Standard errors to each side. It is wide because a trial looks many times, and stops when it can.
-constexpr double reach = 3;
-// A whole-degree sensor can stand still while the temperature creeps, so no span is exact.
-constexpr double least_span_noise = 0.03;
+constexpr double reach = 4;
 
 // One decaying exponential at each span, less its mean.
 struct Decay {
@@ -30,6 +30,7 @@ struct Fit {
   double squared_error;
   /// The variance of `steady`, for a reading's variance of 1.
   double leverage;
+  double sink_tau;
 };
 
 double weighted_mean(std::span<const Span> spans, auto value) {
@@ -88,7 +89,8 @@ std::optional<Fit> fit(const std::vector<Span>& spans, double count, double mean
   const double spread =
       die.mean * die.mean * ss - 2 * die.mean * sink.mean * ds + sink.mean * sink.mean * dd;
   return Fit{mean - die_part * die.mean - sink_part * sink.mean,
-             std::max(0.0, yy - die_part * dy - sink_part * sy), 1 / count + spread / determinant};
+             std::max(0.0, yy - die_part * dy - sink_part * sy), 1 / count + spread / determinant,
+             sink.tau};
 }
 
 }  // namespace
@@ -98,6 +100,9 @@ HeatingCurve::HeatingCurve(double usual_seconds)
 
 bool HeatingCurve::add(double seconds, double celsius) {
   if (!origin_) origin_ = seconds;
+  ++readings_;
+  changes_ += std::exchange(last_celsius_, celsius) != celsius ? 1 : 0;
+  whole_degrees_ = whole_degrees_ && celsius == std::round(celsius);
   const double since = std::max(0.0, seconds - *origin_);
   bool ended = false;
   for (; since >= width_ * most_spans; width_ *= 2, ended = true) {
@@ -139,6 +144,14 @@ bool HeatingCurve::is_rising() const {
   return mean_celsius(half.last(quarter)) - mean_celsius(half.first(quarter)) > clear_rise;
 }
 
+// A whole-degree sensor stands still while the temperature creeps. Averaging helps only if noise
+// keeps it flickering between values.
+double HeatingCurve::least_variance(double readings_in_span) const {
+  const bool flickers = changes_ > readings_ / 4;
+  const double span_noise = whole_degrees_ && !flickers ? 0.2 : 0.03;
+  return std::max(whole_degrees_ ? 0.2 : 0, span_noise * span_noise * readings_in_span);
+}
+
 std::optional<Projection> HeatingCurve::project() const {
   const std::vector<Span> spans = means();
   if (spans.size() < fewest_spans) return std::nullopt;
@@ -165,8 +178,8 @@ std::optional<Projection> HeatingCurve::project() const {
   const Fit best = std::ranges::min(fits, {}, &Fit::squared_error);
   const auto size = static_cast<double>(spans.size());
   const double freedom = size - 5;
-  const double variance = std::max(best.squared_error / freedom * (1 + 8 / freedom),
-                                   least_span_noise * least_span_noise * count / size);
+  const double variance =
+      std::max(best.squared_error / freedom * (1 + 8 / freedom), least_variance(count / size));
   Projection projection{best.steady, best.steady, best.steady};
   for (const Fit& other : fits) {
     const double room = reach * reach * variance - (other.squared_error - best.squared_error);
@@ -175,6 +188,17 @@ std::optional<Projection> HeatingCurve::project() const {
     projection.lowest = std::min(projection.lowest, other.steady - half_width);
     projection.highest = std::max(projection.highest, other.steady + half_width);
   }
+
+  // Noise that happens to slope down fits a quick decay, and would hide a slow creep. So the range
+  // also covers the creep that these readings are too few to show, on top of where they stand.
+  double creep_leverage = std::numeric_limits<double>::infinity();
+  for (const Fit& other : fits) {
+    if (other.sink_tau == all.back().tau) creep_leverage = std::min(creep_leverage, other.leverage);
+  }
+  const double standing = mean_celsius(std::span(spans).last(spans.size() / 4));
+  projection.highest =
+      std::max(projection.highest,
+               std::max(best.steady, standing) + reach * std::sqrt(variance * creep_leverage));
   return projection;
 }
 

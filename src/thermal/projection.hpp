@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <vector>
 
@@ -34,11 +35,17 @@ class HeatingCurve {
  private:
   /// The mean of each span that has ended.
   [[nodiscard]] std::vector<Span> means() const;
+  /// Of one reading, however well a curve may fit.
+  [[nodiscard]] double least_variance(double readings_in_span) const;
 
   double usual_seconds_;
   double width_;
   std::optional<double> origin_;
   std::vector<Span> sums_;
+  double last_celsius_ = 0;
+  std::int64_t readings_ = 0;
+  std::int64_t changes_ = 0;
+  bool whole_degrees_ = true;
 };
 
 }  // namespace batchfit

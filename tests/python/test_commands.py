@@ -7,15 +7,9 @@ import time
 from pathlib import Path
 
 import pytest
+from processes import wait_until
 
 MIB = 2**20
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def recorded_processes(cli):

@@ -1,0 +1,118 @@
+#include <mutex>
+#include <utility>
+
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/vector.h>
+
+#include "bindings/thermal_options.hpp"
+#include "core/text.hpp"
+#include "platform/system.hpp"
+#include "run/regulator.hpp"
+
+namespace batchfit::bindings {
+namespace {
+
+// It holds no Python object, and its thread never takes the GIL.
+class Controller {
+ public:
+  explicit Controller(const nb::kwargs& keywords) {
+    ControllerOptions options{.target_temp = argument(keywords, "target_temp").number(),
+                              .max_threads = optional_count(keywords, "max_threads"),
+                              .min_threads = argument(keywords, "min_threads").count(),
+                              .poll_interval = argument(keywords, "poll_interval").number(),
+                              .Kp = optional_number(keywords, "Kp"),
+                              .Ki = optional_number(keywords, "Ki"),
+                              .Kd = optional_number(keywords, "Kd"),
+                              .lookahead = argument(keywords, "lookahead").number()};
+    read_shared_options(keywords, options);
+    if (std::holds_alternative<SensorFunction>(options.sensor)) {
+      options.sensor = [this] { return to_reading(fed_); };
+    }
+    options.on_message = [this](MessageKind kind, const std::string& text) { queue(kind, text); };
+    regulator_ = std::make_unique<Regulator>(options, Actuator::threads);
+  }
+  Controller(const Controller&) = delete;
+  Controller& operator=(const Controller&) = delete;
+  ~Controller() {
+    // A forked child has no copy of the thread, and would wait for it for ever.
+    if (own_process_id() != process_) [[maybe_unused]]
+      const Regulator* left = regulator_.release();
+  }
+
+  Regulator& regulator() { return *regulator_; }
+
+  void feed(nb::handle reading) {
+    fed_ = reading;
+    regulator_->poll();
+  }
+
+  std::vector<std::pair<bool, std::string>> take_messages() {
+    const std::scoped_lock lock(mutex_);
+    return std::exchange(messages_, {});
+  }
+
+ private:
+  void queue(MessageKind kind, const std::string& text) {
+    constexpr std::size_t most_waiting = 100;
+    const bool is_warning = kind == MessageKind::warning;
+    const std::scoped_lock lock(mutex_);
+    if (is_warning || messages_.size() < most_waiting)
+      messages_.emplace_back(is_warning, printable(text));
+  }
+
+  std::int64_t process_ = own_process_id();
+  nb::handle fed_;
+  std::mutex mutex_;
+  std::vector<std::pair<bool, std::string>> messages_;
+  std::unique_ptr<Regulator> regulator_;
+};
+
+// A capsule and not a bound class: a daemon thread that still holds a controller at exit is no
+// fault, and nanobind would report it as a leak.
+constexpr const char* capsule_name = "batchfit controller";
+
+nb::capsule open_controller(const nb::kwargs& keywords) {
+  return {new Controller(keywords), capsule_name,
+          [](void* controller) noexcept { delete static_cast<Controller*>(controller); }};
+}
+
+Controller& controller_in(const nb::capsule& handle) {
+  return *static_cast<Controller*>(handle.data(capsule_name));
+}
+
+Regulator& regulator_in(const nb::capsule& handle) { return controller_in(handle).regulator(); }
+
+auto without_gil(void (Regulator::*member)()) {
+  return [member](const nb::capsule& handle) {
+    Regulator& regulator = regulator_in(handle);
+    const nb::gil_scoped_release released;
+    (regulator.*member)();
+  };
+}
+
+int update(const nb::capsule& handle, nb::handle temperature, nb::handle dt) {
+  std::optional<double> celsius;
+  if (!temperature.is_none()) celsius = Argument("temperature", temperature).number();
+  return regulator_in(handle).update(celsius, Argument("dt", dt).number());
+}
+
+}  // namespace
+
+void bind_controller(nb::module_& module) {
+  module.def("open_controller", open_controller);
+  module.def("start_controller", without_gil(&Regulator::start));
+  module.def("stop_controller", without_gil(&Regulator::stop));
+  module.def(
+      "feed_controller",
+      [](const nb::capsule& handle, nb::handle reading) { controller_in(handle).feed(reading); },
+      nb::arg(), nb::arg().none());
+  module.def("update_controller", update, nb::arg(), nb::arg().none(), nb::arg().none());
+  module.def("controller_threads",
+             [](const nb::capsule& handle) { return regulator_in(handle).level(); });
+  module.def("controller_summary",
+             [](const nb::capsule& handle) { return regulator_in(handle).summary().to_json(); });
+  module.def("controller_messages",
+             [](const nb::capsule& handle) { return controller_in(handle).take_messages(); });
+}
+
+}  // namespace batchfit::bindings

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <exception>
+#include <optional>
+#include <stdexcept>
+#include <string>
+
+#include "batchfit/sensor.hpp"
+#include "bindings/argument.hpp"
+
+// Reads the options of the thermal entry points, whose wrappers pass every one by name.
+namespace batchfit::bindings {
+
+inline Argument argument(const nb::kwargs& options, const char* name) {
+  return {name, options[name]};
+}
+
+inline std::optional<double> optional_number(const nb::kwargs& options, const char* name) {
+  return options[name].is_none() ? std::nullopt : std::optional(argument(options, name).number());
+}
+
+inline std::optional<int> optional_count(const nb::kwargs& options, const char* name) {
+  return options[name].is_none() ? std::nullopt : std::optional(argument(options, name).count());
+}
+
+inline std::string optional_path(const nb::kwargs& options, const char* name) {
+  return options[name].is_none() ? "" : argument(options, name).path();
+}
+
+inline bool truth(const nb::kwargs& options, const char* name) {
+  return static_cast<bool>(nb::bool_(nb::object(options[name])));
+}
+
+inline std::string describe_error(nb::handle error) {
+  return fmt::format("{}: {}", nb::str(error.type().attr("__name__")).c_str(),
+                     Argument("error", nb::str(error)).text());
+}
+
+/// What a sensor function returned or raised, as the engine takes it.
+inline std::optional<double> to_reading(nb::handle outcome) {
+  if (outcome.is_none()) return std::nullopt;
+  if (PyExceptionInstance_Check(outcome.ptr())) throw std::runtime_error(describe_error(outcome));
+  if (double celsius = 0; !nb::isinstance<nb::str>(outcome) && nb::try_cast(outcome, celsius)) {
+    return celsius;
+  }
+  throw std::runtime_error(
+      fmt::format("it returned {}, not a number or None", nb::repr(outcome).c_str()));
+}
+
+/// Ctrl-C inside a sensor function. It is no std::exception, which would pass for a failed reading.
+struct SensorInterrupt {
+  std::exception_ptr error;
+};
+
+/// `function` has to outlive the result.
+inline SensorFunction calling(nb::handle function) {
+  return [function] {
+    const nb::gil_scoped_acquire gil;
+    try {
+      return to_reading(function());
+    } catch (const nb::python_error& error) {
+      if (error.matches(PyExc_Exception)) return to_reading(error.value());
+      // NOLINTNEXTLINE(bugprone-std-exception-baseclass)
+      throw SensorInterrupt{std::current_exception()};
+    }
+  };
+}
+
+void read_shared_options(const nb::kwargs& options, auto& target) {
+  const nb::object sensor = options["sensor"];
+  target.verbose = truth(options, "verbose");
+  target.sensor_command = optional_path(options, "sensor_command");
+  if (PyCallable_Check(sensor.ptr()) != 0) {
+    target.sensor = calling(sensor);
+  } else if (sensor.is_none() || nb::isinstance<nb::str>(sensor) ||
+             nb::hasattr(sensor, "__fspath__")) {
+    target.sensor = optional_path(options, "sensor");
+  } else {
+    throw nb::type_error(
+        fmt::format("`sensor` must be a function that returns °C, or a name, not {}.",
+                    nb::repr(sensor).c_str())
+            .c_str());
+  }
+}
+
+}  // namespace batchfit::bindings

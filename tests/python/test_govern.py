@@ -1,0 +1,150 @@
+import contextlib
+import os
+import pty
+import signal
+import statistics
+import subprocess
+
+import pytest
+import thermal_processes
+from conftest import BATCHFIT
+from processes import ids_in, state_of, wait_until
+
+# Each of three generations writes its id. The last is detached.
+FAMILY = """echo $$ >> ids
+sh -c 'echo $$ >> ids; exec sleep 60' &
+(setsid sh -c 'echo $$ >> ids; exec sleep 60' &)
+wait"""
+
+
+@pytest.fixture
+def govern(cli):
+    """Starts a command under a sensor that `heat` sets, in a process group of its own."""
+    started = []
+
+    def heat(celsius):
+        (cli.folder / "draft").write_text(str(celsius))
+        (cli.folder / "draft").replace(cli.folder / "t")
+
+    def start(*command, period="20ms", **options):
+        flags = ("--sensor=t", "--target-temp=70", "--poll-interval=20ms", "--period", period)
+        options = {"preexec_fn": os.setpgrp, "stdin": subprocess.DEVNULL} | options
+        started.append(cli.start("govern", *flags, "--", *command, **options))
+        return started[-1]
+
+    start.heat = heat
+    heat(40)
+    yield start
+    ids = cli.folder / "ids"
+    for process in ids.read_text().split() if ids.exists() else []:
+        if state_of(process):
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(int(process), signal.SIGKILL)
+    for run in started:
+        with run:
+            run.kill()
+
+
+def wait_for_pause(govern, processes):
+    govern.heat(110)
+    wait_until(lambda: all(state_of(process) == "T" for process in processes))
+
+
+def test_a_sensor_that_heats_with_real_cpu_time_is_held_at_the_target(tmp_path):
+    trace = thermal_processes.govern(thermal_processes.Chip("test", 120, 3), tmp_path, seconds=9)
+    held = trace[len(trace) * 2 // 3 :]
+    assert statistics.mean(held) == pytest.approx(thermal_processes.TARGET, abs=2)
+
+
+@pytest.mark.parametrize("celsius", [40, 72])
+def test_streams_arguments_and_the_exit_code_pass_through(govern, celsius):
+    govern.heat(celsius)
+    script = 'cat; echo "$1" >&2; exit 42'
+    run = govern("sh", "-c", script, "-", "--json {batch} $x", stdin=subprocess.PIPE)
+    text = "line\n" * 50_000
+    assert run.communicate(text, timeout=60) == (text, "--json {batch} $x\n")
+    assert run.returncode == 42
+
+
+def test_a_command_that_is_killed_or_cannot_start_gives_the_shells_code(govern, cli):
+    (cli.folder / "plain").write_text("")
+    assert govern("sh", "-c", "kill -9 $$").wait(60) == 137
+    assert govern("./no-such-program").wait(60) == 127
+    assert govern("./plain").wait(60) == 126
+
+
+@pytest.mark.parametrize("to_group", [False, True])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGUSR1])
+def test_a_signal_arrives_exactly_once_even_during_a_pause(govern, cli, number, to_group):
+    run = govern(
+        *cli.script(f"""
+            wanted = {{{int(number)}, signal.SIGUSR2}}
+            signal.pthread_sigmask(signal.SIG_BLOCK, wanted)
+            print(os.getpid(), file=open("ids", "w"), flush=True)
+            while signal.sigwait(wanted) != signal.SIGUSR2:
+                print("got it", flush=True)
+            sys.exit(3 if signal.sigpending() else 5)
+        """)
+    )
+    wait_for_pause(govern, ids_in(cli.folder / "ids", 1))
+    (os.killpg if to_group else os.kill)(run.pid, number)
+    assert run.stdout.readline() == "got it\n"
+    run.send_signal(signal.SIGUSR2)
+    assert (run.wait(60), run.stdout.read()) == (5, "")
+
+
+def test_the_whole_tree_is_paused_and_runs_on_after_batchfit_is_killed(govern, cli):
+    run = govern("sh", "-c", FAMILY, period="2s")
+    family = ids_in(cli.folder / "ids", 3)
+    wait_for_pause(govern, family)
+    run.kill()
+    run.wait()
+    wait_until(lambda: [state_of(process) for process in family] == ["S"] * 3)
+
+
+def test_a_process_that_the_user_stopped_stays_stopped(govern, cli):
+    govern("sh", "-c", FAMILY)
+    parent, child, _ = ids_in(cli.folder / "ids", 3)
+    os.kill(child, signal.SIGSTOP)
+    wait_for_pause(govern, [parent, child])
+    govern.heat(30)
+    wait_until(lambda: state_of(parent) == "S")
+    assert state_of(child) == "T"
+
+
+def test_ctrl_z_stops_both_and_fg_continues_them(govern, cli):
+    run = govern("sh", "-c", "echo $$ > ids; exec sleep 60")
+    (command,) = ids_in(cli.folder / "ids", 1)
+    wait_for_pause(govern, [command])
+    os.killpg(run.pid, signal.SIGTSTP)
+    wait_until(lambda: state_of(run.pid) == state_of(command) == "T")
+    govern.heat(30)
+    os.killpg(run.pid, signal.SIGCONT)
+    wait_until(lambda: state_of(command) == "S")
+
+
+def test_the_command_keeps_the_terminal(cli):
+    leader, follower = pty.openpty()
+    script = "read word < /dev/tty; test -t 1 && echo got $word"
+    command = [BATCHFIT, "govern", "--sensor-command=echo 50", "--", "sh", "-c", script]
+    streams = dict.fromkeys(["stdin", "stdout", "stderr"], follower)
+    with subprocess.Popen(["setsid", "--ctty", "--wait", *command], **streams) as run:
+        os.write(leader, b"it\n")
+        assert run.wait(60) == 0
+    assert b"got it" in os.read(leader, 1000)
+    os.close(leader)
+    os.close(follower)
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"),
+    [
+        ("--period=1ms", "--period must be from 10ms"),
+        ("--min-run-time=0", "--min-run-time must be from"),
+        ("--target-temp=180F", "needs degrees Celsius"),
+    ],
+)
+def test_wrong_options_are_refused(cli, flag, message):
+    done = cli("govern", flag, "--", "true")
+    assert done.returncode == 2
+    assert message in done.stderr
