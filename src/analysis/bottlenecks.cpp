@@ -1,10 +1,10 @@
 #include <algorithm>
 
-#include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include "analysis/findings.hpp"
 #include "analysis/summary.hpp"
+#include "core/formatted.hpp"
 #include "core/quantities.hpp"
 
 namespace batchfit {
@@ -60,9 +60,9 @@ void judge_utilization(Result& result, const SizeSummary& answer) {
     if (first == nullptr) continue;
     result.findings.push_back(
         {std::string(verdict->kind), verdict->is_problem, first->batch_size,
-         fmt::format("{} at batch size {}", verdict->title, list_in_words(sizes)),
-         fmt::format("At {}:{} {}", first->batch_size, describe_utilization(*first),
-                     verdict->meaning),
+         formatted("{} at batch size {}", verdict->title, list_in_words(sizes)),
+         formatted("At {}:{} {}", first->batch_size, describe_utilization(*first),
+                   verdict->meaning),
          std::string(verdict->advice)});
   }
 }
@@ -80,9 +80,9 @@ void find_throttling(Result& result) {
   const SizeSummary& worst = *std::ranges::max_element(result.sizes, {}, share);
   const Usage usage = usage_at(worst);
   std::string evidence =
-      fmt::format("At {}, the driver held the clocks down in {:.0f}% of the samples, for: {}.",
-                  worst.batch_size, share(worst), fmt::join(usage.throttled_by, ", "));
-  if (usage.max_celsius) evidence += fmt::format(" It reached {:.0f} C.", *usage.max_celsius);
+      formatted("At {}, the driver held the clocks down in {:.0f}% of the samples, for: {}.",
+                worst.batch_size, share(worst), fmt::join(usage.throttled_by, ", "));
+  if (usage.max_celsius) evidence += formatted(" It reached {:.0f} C.", *usage.max_celsius);
   const bool only_power = usage.throttled_by == std::vector<std::string>{"power cap"};
   result.findings.push_back(
       {"throttled",
@@ -111,14 +111,13 @@ void describe_energy(Result& result, const SizeSummary& answer) {
       {"energy",
        false,
        answer.batch_size,
-       fmt::format("Energy per item at batch size {}: {} J", answer.batch_size,
-                   format_rate(joules)),
-       fmt::format("The GPU drew {:.0f} W on average. The rest of the machine is not counted.",
-                   joules * answer.items_per_second.value_or(0)),
+       formatted("Energy per item at batch size {}: {} J", answer.batch_size, format_rate(joules)),
+       formatted("The GPU drew {:.0f} W on average. The rest of the machine is not counted.",
+                 joules * answer.items_per_second.value_or(0)),
        saving < worth_saving
            ? "No other size took notably less."
-           : fmt::format("Batch size {} took {:.0f}% less; --objective energy chooses by this.",
-                         least->batch_size, 100 * saving),
+           : formatted("Batch size {} took {:.0f}% less; --objective energy chooses by this.",
+                       least->batch_size, 100 * saving),
        {{"joules_per_item", joules}}});
 }
 
@@ -128,7 +127,7 @@ void find_waiting_cpu(Result& result, const SizeSummary& answer) {
   if (may_be_on_gpu || usage.average_cpu_percent.value_or(100) >= 50) return;
   result.findings.push_back(
       {"waiting", false, answer.batch_size, "The workload spent much of its time waiting",
-       fmt::format("At {}:{} No GPU was read.", answer.batch_size, describe_utilization(answer)),
+       formatted("At {}:{} No GPU was read.", answer.batch_size, describe_utilization(answer)),
        "It may wait for input, for a disk or a network, or for a device that batchfit cannot "
        "read."});
 }
@@ -138,7 +137,7 @@ void find_waiting_cpu(Result& result, const SizeSummary& answer) {
 std::string describe_utilization(const SizeSummary& size) {
   const Usage usage = usage_at(size);
   const auto figure = [](double average, std::optional<double> most) {
-    return fmt::format("{:.0f}%", average) + (most ? fmt::format(" (at most {:.0f}%)", *most) : "");
+    return formatted("{:.0f}%", average) + (most ? formatted(" (at most {:.0f}%)", *most) : "");
   };
   if (usage.average_gpu_percent) {
     std::string text =

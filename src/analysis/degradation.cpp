@@ -2,11 +2,11 @@
 #include <cmath>
 #include <iterator>
 
-#include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include "analysis/findings.hpp"
 #include "analysis/summary.hpp"
+#include "core/formatted.hpp"
 #include "core/quantities.hpp"
 
 namespace batchfit {
@@ -77,39 +77,38 @@ std::string possible_causes(const Drop& drop, bool allocates) {
         ordered.push_back(cause + (likely ? " (the figures point to this)" : ""));
     }
   }
-  return fmt::format("{}", fmt::join(ordered, "; "));
+  return formatted("{}", fmt::join(ordered, "; "));
 }
 
 Finding describe(const Drop& drop, const std::string& unit, const Noise& noise) {
   const BatchSize before = drop.from->batch_size;
   Finding finding{
       "degradation", true, drop.to->batch_size,
-      fmt::format("Degradation at batch size {}: {:.1f}% slower than {}", drop.to->batch_size,
-                  100 * drop.slowdown, before),
-      fmt::format("Throughput falls from {} to {} {}/s{}.",
-                  format_rate(drop.from->items_per_second.value_or(0)),
-                  format_rate(drop.to->items_per_second.value_or(0)), unit,
-                  noise.is_known() ? ", which is beyond the noise" : "; the noise is unknown")};
+      formatted("Degradation at batch size {}: {:.1f}% slower than {}", drop.to->batch_size,
+                100 * drop.slowdown, before),
+      formatted("Throughput falls from {} to {} {}/s{}.",
+                format_rate(drop.from->items_per_second.value_or(0)),
+                format_rate(drop.to->items_per_second.value_or(0)), unit,
+                noise.is_known() ? ", which is beyond the noise" : "; the noise is unknown")};
   finding.figures = {{"slowdown", drop.slowdown}, {"reference_batch_size", before}};
   const auto less = memory_bytes(*drop.from);
   const auto more = memory_bytes(*drop.to);
   if (less && more) {
     finding.figures["memory_increase_bytes"] = static_cast<double>(*more - *less);
     finding.evidence +=
-        fmt::format(" Memory goes from {} to {} ({}{}).", format_bytes(*less), format_bytes(*more),
-                    *more >= *less ? "+" : "-", format_bytes(std::abs(*more - *less)));
+        formatted(" Memory goes from {} to {} ({}{}).", format_bytes(*less), format_bytes(*more),
+                  *more >= *less ? "+" : "-", format_bytes(std::abs(*more - *less)));
   }
   const std::vector<Bytes> fresh = new_allocations(drop);
   if (!fresh.empty()) {
     finding.figures["new_large_allocations"] = static_cast<double>(fresh.size());
     finding.evidence +=
-        fresh.size() == 1
-            ? fmt::format(" It makes a new large allocation of {}.", list_bytes(fresh))
-            : fmt::format(" It makes new large allocations of {}.", list_bytes(fresh));
+        fresh.size() == 1 ? formatted(" It makes a new large allocation of {}.", list_bytes(fresh))
+                          : formatted(" It makes new large allocations of {}.", list_bytes(fresh));
   }
   finding.evidence += describe_utilization(*drop.to);
   finding.advice =
-      fmt::format("Prefer {}. Possible causes: {}.", before, possible_causes(drop, !fresh.empty()));
+      formatted("Prefer {}. Possible causes: {}.", before, possible_causes(drop, !fresh.empty()));
   return finding;
 }
 
@@ -122,11 +121,11 @@ void find_large_allocations(Result& result) {
       {"large_allocations",
        true,
        several->batch_size,
-       fmt::format("Several large allocations at batch size {}, which is a red flag",
-                   several->batch_size),
-       fmt::format("The arena took {}. It grows by doubling, so it may hold far more than the "
-                   "model uses.",
-                   list_bytes(amounts)),
+       formatted("Several large allocations at batch size {}, which is a red flag",
+                 several->batch_size),
+       formatted("The arena took {}. It grows by doubling, so it may hold far more than the "
+                 "model uses.",
+                 list_bytes(amounts)),
        "If memory is short, use a smaller size, or set arena_extend_strategy to kSameAsRequested.",
        {{"count", static_cast<double>(amounts.size())}}});
 }
@@ -145,7 +144,7 @@ void find_degradation(Result& result) {
     }
     std::vector<std::string> others;
     for (++drop; drop != drops.end() && drop->from == from; ++drop) {
-      others.push_back(fmt::format("{} ({:.1f}%)", drop->to->batch_size, 100 * drop->slowdown));
+      others.push_back(formatted("{} ({:.1f}%)", drop->to->batch_size, 100 * drop->slowdown));
     }
     if (!others.empty()) finding.evidence += " Also slower: " + list_in_words(others) + ".";
     result.findings.push_back(std::move(finding));

@@ -3,11 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include <fmt/format.h>
-
 #include "analysis/findings.hpp"
 #include "analysis/summary.hpp"
 #include "core/failure.hpp"
+#include "core/formatted.hpp"
 #include "core/quantities.hpp"
 
 namespace batchfit {
@@ -45,7 +44,7 @@ void explain_limit(Result& result) {
   });
   result.limited_by = failed != result.sizes.end() ? limit_of(result, *failed) : Limit::high;
   if (failed == result.sizes.end()) return;
-  result.reason += fmt::format(" {} is the largest size that passed.", result.max_batch_size);
+  result.reason += formatted(" {} is the largest size that passed.", result.max_batch_size);
 }
 
 void find_failures(Result& result) {
@@ -64,11 +63,11 @@ void find_failures(Result& result) {
     }
     result.findings.push_back(
         {"failure", true, size->batch_size,
-         fmt::format("Batch size {} failed ({}), and is not ranked", size->batch_size,
-                     to_string(*size->outcome)),
-         fmt::format("The reason: {}{}{}", size->message.empty() ? "not recorded" : size->message,
-                     size->message.ends_with('.') ? "" : ".",
-                     last ? " Larger sizes were skipped." : ""),
+         formatted("Batch size {} failed ({}), and is not ranked", size->batch_size,
+                   to_string(*size->outcome)),
+         formatted("The reason: {}{}{}", size->message.empty() ? "not recorded" : size->message,
+                   size->message.ends_with('.') ? "" : ".",
+                   last ? " Larger sizes were skipped." : ""),
          advice});
   }
 }
@@ -76,22 +75,22 @@ void find_failures(Result& result) {
 void describe_optimum(Result& result, const SizeSummary& best) {
   const double rate = best.items_per_second.value_or(0);
   Finding finding{
-      "optimal", false, best.batch_size, fmt::format("Optimal batch size: {}", best.batch_size),
-      fmt::format("It has the highest throughput, {} {}/s.", format_rate(rate), result.unit)};
+      "optimal", false, best.batch_size, formatted("Optimal batch size: {}", best.batch_size),
+      formatted("It has the highest throughput, {} {}/s.", format_rate(rate), result.unit)};
   finding.figures["items_per_second"] = rate;
   const Usage usage = usage_at(best);
   if (const auto bytes = memory_bytes(best)) {
     const bool on_gpu = gpu_bytes(best).has_value();
     finding.figures["memory_bytes"] = static_cast<double>(*bytes);
     finding.evidence +=
-        fmt::format(" It takes {} of {}memory", format_bytes(*bytes), on_gpu ? "GPU " : "");
+        formatted(" It takes {} of {}memory", format_bytes(*bytes), on_gpu ? "GPU " : "");
     const bool of_card = on_gpu && usage.gpu_total_bytes;
     const auto whole = of_card ? usage.gpu_total_bytes : result.memory_limit_bytes;
     if ((of_card || is_held_to_limit(best)) && whole && *whole > 0) {
       const double share = static_cast<double>(*bytes) / static_cast<double>(*whole);
       finding.figures["memory_share"] = share;
-      finding.evidence += fmt::format(", {} of the {} {}", format_percent(share),
-                                      format_bytes(*whole), of_card ? "on the card" : "allowed");
+      finding.evidence += formatted(", {} of the {} {}", format_percent(share),
+                                    format_bytes(*whole), of_card ? "on the card" : "allowed");
       if (on_gpu && share < 0.6 && best.batch_size < result.max_batch_size) {
         finding.advice = "Leave the rest free: the larger sizes that would use it were no faster.";
       }
@@ -121,16 +120,16 @@ void find_tie(Result& result, const SizeSummary& best, double tolerance, const N
     Finding finding{"tie",
                     false,
                     size.batch_size,
-                    fmt::format("Batch size {} is the smallest that ties with it", size.batch_size),
-                    fmt::format("It is {:.1f}% slower, which is within {}.", 100 * (1 - ratio),
-                                close ? "the tolerance" : "the noise"),
+                    formatted("Batch size {} is the smallest that ties with it", size.batch_size),
+                    formatted("It is {:.1f}% slower, which is within {}.", 100 * (1 - ratio),
+                              close ? "the tolerance" : "the noise"),
                     "Prefer it where latency or memory matters.",
                     {{"slowdown", 1 - ratio}}};
     const auto saved = memory_bytes(best).value_or(0) - memory_bytes(size).value_or(0);
     if (memory_bytes(size) && saved > 0) {
-      finding.evidence += fmt::format(" It takes {} less.", format_bytes(saved));
+      finding.evidence += formatted(" It takes {} less.", format_bytes(saved));
     }
-    result.reason += fmt::format(" {} ties with it.", size.batch_size);
+    result.reason += formatted(" {} ties with it.", size.batch_size);
     result.findings.push_back(std::move(finding));
     return;
   }
@@ -148,7 +147,7 @@ void describe_noise(Result& result, const Noise& noise) {
          true,
          0,
          "The timings are noisy",
-         fmt::format(
+         formatted(
              "Runs of one size varied by about {:.0f}%, so only large differences are certain.",
              100 * noise.spread()),
          "Stop other work on the machine, lengthen each run, or raise --repeats.",
@@ -166,7 +165,7 @@ std::string list_in_words(const std::vector<std::string>& items) {
     if (index > 0) text += index + 1 == items.size() ? " and " : ", ";
     text += items[index];
   }
-  return shown < items.size() ? fmt::format("{} and {} more", text, items.size() - shown) : text;
+  return shown < items.size() ? formatted("{} and {} more", text, items.size() - shown) : text;
 }
 
 void conclude_sweep(Result& result, double tolerance, Objective objective) {
@@ -190,9 +189,9 @@ void conclude_sweep(Result& result, double tolerance, Objective objective) {
   result.peak_bytes = answer.peak_bytes ? answer.peak_bytes : memory_bytes(answer);
   result.joules_per_item = answer.joules_per_item;
   result.reason = &answer == fastest
-                      ? fmt::format("{} is the fastest of the sizes swept.", answer.batch_size)
-                      : fmt::format("{} takes the least energy for each item; {} is the fastest.",
-                                    answer.batch_size, fastest->batch_size);
+                      ? formatted("{} is the fastest of the sizes swept.", answer.batch_size)
+                      : formatted("{} takes the least energy for each item; {} is the fastest.",
+                                  answer.batch_size, fastest->batch_size);
 
   const Noise noise(result.sizes);
   describe_optimum(result, *fastest);

@@ -1,8 +1,7 @@
 #include <algorithm>
 
-#include <fmt/format.h>
-
 #include "analysis/findings.hpp"
+#include "core/formatted.hpp"
 #include "core/quantities.hpp"
 
 namespace batchfit {
@@ -27,16 +26,16 @@ double seconds_per_item(const SizeSummary& size, const std::string& name) {
 void list_top(Result& result, const SizeSummary& size) {
   constexpr std::size_t shown = 5;
   Finding finding{"top_operators", false, size.batch_size,
-                  fmt::format("The top operators at batch size {}", size.batch_size)};
+                  formatted("The top operators at batch size {}", size.batch_size)};
   std::vector<std::string> parts;
   for (const OperatorTime& item : size.details.operators) {
     if (parts.size() == shown) break;
     const double share = item.seconds / total_seconds(size);
-    parts.push_back(fmt::format("{} {:.0f}%", item.name, 100 * share));
+    parts.push_back(formatted("{} {:.0f}%", item.name, 100 * share));
     finding.figures[item.name] = share;
   }
-  finding.evidence = fmt::format("Of the {} that a profiled run spent in operators: {}.",
-                                 format_seconds(total_seconds(size)), list_in_words(parts));
+  finding.evidence = formatted("Of the {} that a profiled run spent in operators: {}.",
+                               format_seconds(total_seconds(size)), list_in_words(parts));
   finding.advice = "Fusing or quantizing the first of these has the most to gain.";
   result.findings.push_back(std::move(finding));
 }
@@ -58,12 +57,12 @@ void list_growing(Result& result, const SizeSummary& largest) {
     const double growth = now / seconds_per_item(*best, item.name);
     if (item.seconds < least_share * total_seconds(largest) || growth < clear_growth) continue;
     parts.push_back(
-        fmt::format("{} {:.1f} times its time at {}", item.name, growth, best->batch_size));
+        formatted("{} {:.1f} times its time at {}", item.name, growth, best->batch_size));
     finding.figures[item.name] = growth;
   }
   if (parts.empty()) return;
   finding.evidence =
-      fmt::format("For each item at {}: {}.", largest.batch_size, list_in_words(parts));
+      formatted("For each item at {}: {}.", largest.batch_size, list_in_words(parts));
   finding.advice =
       "Their data may have outgrown a cache, or they may relate each item to all others.";
   result.findings.push_back(std::move(finding));

@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include <fmt/format.h>
-
+#include "core/formatted.hpp"
 #include "core/quantities.hpp"
 
 namespace batchfit {
@@ -44,7 +43,7 @@ std::optional<std::string> startup_warning(const Result& result) {
   if (startup < weighty_share * chosen.seconds && startup < smallest.seconds / 2) {
     return std::nullopt;
   }
-  return fmt::format(
+  return formatted(
       "Start-up time decides this ranking: about {} of each run does not depend on the batch "
       "size ({} of a run at {}), which favours large sizes. Do a fixed amount of work and pass "
       "--items N, read the program's own rate with --rate-regex, or use --worker.",

@@ -5,11 +5,11 @@
 #include <utility>
 #include <vector>
 
-#include <fmt/format.h>
 #include <nanobind/stl/string.h>
 
 #include "batchfit/errors.hpp"
 #include "bindings/bindings.hpp"
+#include "core/formatted.hpp"
 #include "core/quantities.hpp"
 
 namespace batchfit::bindings {
@@ -25,7 +25,7 @@ class Argument {
     // 1e6 is a fair way to write a size; NaN and 2.5 are values of the right type that are wrong.
     const double whole = number("a whole number");
     if (whole != std::floor(whole) || std::abs(whole) > 0x1p62) {
-      throw OptionError(fmt::format("`{}` must be a whole number in range, not {}.", name_, whole));
+      throw OptionError(formatted("`{}` must be a whole number in range, not {}.", name_, whole));
     }
     return static_cast<BatchSize>(whole);
   }
@@ -33,7 +33,7 @@ class Argument {
   [[nodiscard]] int count() const {
     const BatchSize whole = size();
     if (std::in_range<int>(whole)) return static_cast<int>(whole);
-    throw OptionError(fmt::format("`{}` must be a whole number in range, not {}.", name_, whole));
+    throw OptionError(formatted("`{}` must be a whole number in range, not {}.", name_, whole));
   }
 
   [[nodiscard]] double number(const char* expected = "a number") const {
@@ -65,8 +65,8 @@ class Argument {
 
   [[nodiscard]] Objective objective() const {
     if (const auto named = objective_named(text())) return *named;
-    throw OptionError(fmt::format("`objective` must be 'throughput' or 'energy', not {}.",
-                                  nb::repr(value_).c_str()));
+    throw OptionError(formatted("`objective` must be 'throughput' or 'energy', not {}.",
+                                nb::repr(value_).c_str()));
   }
 
   [[nodiscard]] MemoryLimit memory_limit() const {
@@ -106,7 +106,7 @@ class Argument {
 
   [[noreturn]] void refuse(const char* expected) const {
     throw nb::type_error(
-        fmt::format("`{}` must be {}, not {}.", name_, expected, nb::repr(value_).c_str()).c_str());
+        formatted("`{}` must be {}, not {}.", name_, expected, nb::repr(value_).c_str()).c_str());
   }
 
   std::string name_;

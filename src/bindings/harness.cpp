@@ -3,7 +3,6 @@
 #include <stdexcept>
 #include <utility>
 
-#include <fmt/format.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>

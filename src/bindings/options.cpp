@@ -1,12 +1,12 @@
 #include <functional>
 #include <map>
 
-#include <fmt/format.h>
 #include <nanobind/stl/string.h>
 
 #include "batchfit/errors.hpp"
 #include "bindings/argument.hpp"
 #include "bindings/bindings.hpp"
+#include "core/formatted.hpp"
 
 namespace batchfit::bindings {
 namespace {
@@ -76,9 +76,8 @@ Bytes bytes_from(const char* name, nb::handle value) {
   } catch (const OptionError&) {
     // Ignored: its advice is about `memory_limit`, which also takes shares.
   }
-  throw OptionError(
-      fmt::format("`{}` must be a size such as '24GiB', or a number of bytes, not {}.", name,
-                  nb::repr(value).c_str()));
+  throw OptionError(formatted("`{}` must be a size such as '24GiB', or a number of bytes, not {}.",
+                              name, nb::repr(value).c_str()));
 }
 
 Options options_from(const nb::kwargs& keywords) {
@@ -90,7 +89,7 @@ Options options_from(const nb::kwargs& keywords) {
       std::string known;
       for (const auto& [option, set] : setters()) known += (known.empty() ? "" : ", ") + option;
       throw nb::type_error(
-          fmt::format("There is no option `{}`. The options are {}.", name, known).c_str());
+          formatted("There is no option `{}`. The options are {}.", name, known).c_str());
     }
     if (!value.is_none()) entry->second(options, Argument(name, value));
   }

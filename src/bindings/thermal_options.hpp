@@ -7,6 +7,7 @@
 
 #include "batchfit/sensor.hpp"
 #include "bindings/argument.hpp"
+#include "core/formatted.hpp"
 
 // Reads the options of the thermal entry points, whose wrappers pass every one by name.
 namespace batchfit::bindings {
@@ -32,8 +33,8 @@ inline bool truth(const nb::kwargs& options, const char* name) {
 }
 
 inline std::string describe_error(nb::handle error) {
-  return fmt::format("{}: {}", nb::str(error.type().attr("__name__")).c_str(),
-                     Argument("error", nb::str(error)).text());
+  return formatted("{}: {}", nb::str(error.type().attr("__name__")).c_str(),
+                   Argument("error", nb::str(error)).text());
 }
 
 /// What a sensor function returned or raised, as the engine takes it.
@@ -44,7 +45,7 @@ inline std::optional<double> to_reading(nb::handle outcome) {
     return celsius;
   }
   throw std::runtime_error(
-      fmt::format("it returned {}, not a number or None", nb::repr(outcome).c_str()));
+      formatted("it returned {}, not a number or None", nb::repr(outcome).c_str()));
 }
 
 /// Ctrl-C inside a sensor function. It is no std::exception, which would pass for a failed reading.
@@ -77,8 +78,8 @@ void read_shared_options(const nb::kwargs& options, auto& target) {
     target.sensor = optional_path(options, "sensor");
   } else {
     throw nb::type_error(
-        fmt::format("`sensor` must be a function that returns °C, or a name, not {}.",
-                    nb::repr(sensor).c_str())
+        formatted("`sensor` must be a function that returns °C, or a name, not {}.",
+                  nb::repr(sensor).c_str())
             .c_str());
   }
 }

@@ -1,6 +1,5 @@
 #include <cmath>
 
-#include <fmt/format.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
@@ -10,6 +9,7 @@
 
 #include "batchfit/result.hpp"
 #include "bindings/bindings.hpp"
+#include "core/formatted.hpp"
 #include "report/html_report.hpp"
 #include "report/progress.hpp"
 #include "report/terminal_report.hpp"
@@ -22,9 +22,9 @@ std::string repr_of(nb::handle self, std::initializer_list<const char*> fields) 
   std::string text;
   for (const char* field : fields) {
     text +=
-        fmt::format("{}{}={}", text.empty() ? "" : ", ", field, nb::repr(self.attr(field)).c_str());
+        formatted("{}{}={}", text.empty() ? "" : ", ", field, nb::repr(self.attr(field)).c_str());
   }
-  return fmt::format("{}({})", nb::str(self.type().attr("__name__")).c_str(), text);
+  return formatted("{}({})", nb::str(self.type().attr("__name__")).c_str(), text);
 }
 
 std::optional<std::string> unless_empty(const std::string& text) {

@@ -4,13 +4,13 @@
 #include <memory>
 #include <utility>
 
-#include <fmt/format.h>
 #include <CLI/CLI.hpp>
 
 #include "batchfit/errors.hpp"
 #include "batchfit/version.hpp"
 #include "cli/option_group.hpp"
 #include "cli/thermal_arguments.hpp"
+#include "core/formatted.hpp"
 #include "core/quantities.hpp"
 #include "core/text.hpp"
 
@@ -52,13 +52,12 @@ double parse_interval(const std::string& text) {
   if (const auto milliseconds = parse_number(text)) return *milliseconds;
   if (const auto seconds = parse_duration(text)) return 1000 * *seconds;
   throw OptionError(
-      fmt::format("--monitor-interval needs milliseconds, such as 200, not '{}'.", one_line(text)));
+      formatted("--monitor-interval needs milliseconds, such as 200, not '{}'.", one_line(text)));
 }
 
 Objective parse_objective(const std::string& name) {
   if (const auto objective = objective_named(name)) return *objective;
-  throw OptionError(
-      fmt::format("--objective needs throughput or energy, not '{}'.", one_line(name)));
+  throw OptionError(formatted("--objective needs throughput or energy, not '{}'.", one_line(name)));
 }
 
 void add_search_options(CLI::App& app, Options& options, Goal goal) {
@@ -149,11 +148,10 @@ class Help : public CLI::Formatter {
 
   std::string make_usage(const CLI::App* app, std::string name) const override {
     if (app->get_option_no_throw("COMMAND") != nullptr) {
-      return fmt::format("Usage: {} [OPTIONS] -- COMMAND...\n", name);
+      return formatted("Usage: {} [OPTIONS] -- COMMAND...\n", name);
     }
     if (app->get_option_no_throw("MODEL") == nullptr) return Formatter::make_usage(app, name);
-    return fmt::format("Usage: {0} [OPTIONS] MODEL.onnx\n       {0} [OPTIONS] -- COMMAND...\n",
-                       name);
+    return formatted("Usage: {0} [OPTIONS] MODEL.onnx\n       {0} [OPTIONS] -- COMMAND...\n", name);
   }
   std::string make_positionals(const CLI::App* /*app*/) const override { return ""; }
   std::string make_option_opts(const CLI::Option* option) const override {
@@ -199,7 +197,7 @@ Invocation parse_arguments(std::vector<std::string> words) {
   CLI::App app("Finds the largest safe and the fastest batch size, and the load that stays cool.",
                "batchfit");
   app.formatter(std::make_shared<Help>());
-  app.set_version_flag("-V,--version", fmt::format("batchfit {}", version));
+  app.set_version_flag("-V,--version", formatted("batchfit {}", version));
   app.require_subcommand(0, 1);
   const CLI::App* max =
       add_search_command(app, search, Goal::max, "Find the largest safe batch size", max_examples);
@@ -231,11 +229,11 @@ Invocation parse_arguments(std::vector<std::string> words) {
     return TextToPrint{std::string(shown.what()) + "\n"};
   } catch (const CLI::ParseError& error) {
     const auto chosen = app.get_subcommands();
-    throw OptionError(fmt::format("{}. {}See 'batchfit {}--help'.", one_line(error.what()),
-                                  search.positionals.size() > 1 || thermal.has_stray_words()
-                                      ? "Put -- before a command. "
-                                      : "",
-                                  chosen.empty() ? "" : chosen[0]->get_name() + " "));
+    throw OptionError(formatted("{}. {}See 'batchfit {}--help'.", one_line(error.what()),
+                                search.positionals.size() > 1 || thermal.has_stray_words()
+                                    ? "Put -- before a command. "
+                                    : "",
+                                chosen.empty() ? "" : chosen[0]->get_name() + " "));
   }
 
   if (auto invocation = thermal.chosen(search.command.argv)) return *std::move(invocation);

@@ -3,9 +3,8 @@
 #include <chrono>
 #include <stdexcept>
 
-#include <fmt/format.h>
-
 #include "cli/console.hpp"
+#include "core/formatted.hpp"
 #include "core/text.hpp"
 #include "store/cache.hpp"
 
@@ -17,13 +16,13 @@ std::string date_of(std::int64_t seconds) {
   constexpr std::int64_t far_future = 100'000'000'000;
   if (seconds <= 0 || seconds > far_future) return "-";
   const year_month_day date(floor<days>(sys_seconds(std::chrono::seconds(seconds))));
-  return fmt::format("{}-{:02}-{:02}", static_cast<int>(date.year()),
-                     static_cast<unsigned>(date.month()), static_cast<unsigned>(date.day()));
+  return formatted("{}-{:02}-{:02}", static_cast<int>(date.year()),
+                   static_cast<unsigned>(date.month()), static_cast<unsigned>(date.day()));
 }
 
 std::string row(const auto& size, const auto& largest, std::string_view limit,
                 std::string_view date, std::string_view name) {
-  return fmt::format("{:>7} {:>8}  {:<13}  {:<10}  {}\n", size, largest, limit, date, name);
+  return formatted("{:>7} {:>8}  {:<13}  {:<10}  {}\n", size, largest, limit, date, name);
 }
 
 std::string render(const Cache::Item& item) {
@@ -40,7 +39,7 @@ std::string render(const Cache::Item& item) {
 }
 
 std::string entries(std::size_t count) {
-  return fmt::format("{} {}", count, count == 1 ? "entry" : "entries");
+  return formatted("{} {}", count, count == 1 ? "entry" : "entries");
 }
 
 }  // namespace
@@ -51,9 +50,9 @@ void run_cache_command(const CacheArguments& arguments) {
   if (arguments.clear) {
     std::error_code error;
     const std::size_t removed = cache.clear(error);
-    print_output(fmt::format("Removed {} from {}\n", entries(removed), folder));
+    print_output(formatted("Removed {} from {}\n", entries(removed), folder));
     if (!error) return;
-    throw std::runtime_error(fmt::format(
+    throw std::runtime_error(formatted(
         "Some entries could not be removed: {}. Check the folder's permissions.", error.message()));
   }
 
@@ -62,7 +61,7 @@ void run_cache_command(const CacheArguments& arguments) {
     print_output(cache_to_json(cache, items) + "\n");
     return;
   }
-  std::string text = fmt::format("{} in {}\n", entries(items.size()), folder);
+  std::string text = formatted("{} in {}\n", entries(items.size()), folder);
   if (!items.empty()) text += "\n" + row("answer", "largest", "limited by", "found", "key");
   for (const Cache::Item& item : items) text += render(item);
   print_output(text);

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include "batchfit/version.hpp"
 #include "cli/console.hpp"
+#include "core/formatted.hpp"
 #include "core/quantities.hpp"
 #include "core/temperature_text.hpp"
 #include "core/text.hpp"
@@ -20,7 +20,7 @@ namespace batchfit {
 namespace {
 
 std::string row(std::string_view label, std::string_view value) {
-  return fmt::format("  {:<16}{}\n", label, printable(value));
+  return formatted("  {:<16}{}\n", label, printable(value));
 }
 
 std::string bytes_or_unknown(std::optional<Bytes> bytes) {
@@ -30,7 +30,7 @@ std::string bytes_or_unknown(std::optional<Bytes> bytes) {
 std::string describe_cpus(const HostCpus& cpus) {
   return row("model", cpus.model.value_or("unknown")) + row("online", std::to_string(cpus.online)) +
          row("affinity mask", std::to_string(cpus.in_affinity)) +
-         row("cgroup quota", cpus.quota ? fmt::format("{:g}", *cpus.quota) : "none") +
+         row("cgroup quota", cpus.quota ? formatted("{:g}", *cpus.quota) : "none") +
          row("usable", std::to_string(cpus.usable()));
 }
 
@@ -38,8 +38,8 @@ std::string describe_memory(const HostMemory& memory) {
   std::string text = row("total", bytes_or_unknown(memory.machine_bytes)) +
                      row("available", bytes_or_unknown(memory.machine_available_bytes));
   for (const GroupMemoryLimit& group : memory.group_limits) {
-    text += row("cgroup limit", fmt::format("{}, {} free ({})", format_bytes(group.limit_bytes),
-                                            format_bytes(group.free_bytes), group.file.string()));
+    text += row("cgroup limit", formatted("{}, {} free ({})", format_bytes(group.limit_bytes),
+                                          format_bytes(group.free_bytes), group.file.string()));
   }
   if (memory.group_limits.empty()) text += row("cgroup limit", "none");
 
@@ -61,19 +61,18 @@ std::string describe_gpus(const GpuInventory& inventory) {
     std::vector<std::string> missing = all_readings();
     std::erase_if(missing,
                   [&](auto& reading) { return std::ranges::count(readings, reading) > 0; });
-    text +=
-        row(fmt::format("GPU {}", index), uuid.empty() ? name : fmt::format("{}, {}", name, uuid));
+    text += row(formatted("GPU {}", index), uuid.empty() ? name : formatted("{}, {}", name, uuid));
     if (now.free_bytes) {
-      text += row("  memory", fmt::format("{} free of {}", format_bytes(*now.free_bytes),
-                                          bytes_or_unknown(now.total_bytes)));
+      text += row("  memory", formatted("{} free of {}", format_bytes(*now.free_bytes),
+                                        bytes_or_unknown(now.total_bytes)));
     }
     if (now.celsius) {
       text += row("  temperature",
-                  fmt::format("{} (--sensor gpu:{})", format_celsius(*now.celsius), index));
+                  formatted("{} (--sensor gpu:{})", format_celsius(*now.celsius), index));
     }
     if (!readings.empty())
-      text += row(fmt::format("  {} gives", source), fmt::format("{}", fmt::join(readings, ", ")));
-    if (!missing.empty()) text += row("  unavailable", fmt::format("{}", fmt::join(missing, ", ")));
+      text += row(formatted("  {} gives", source), formatted("{}", fmt::join(readings, ", ")));
+    if (!missing.empty()) text += row("  unavailable", formatted("{}", fmt::join(missing, ", ")));
   }
   if (inventory.visible.empty()) text += row("visible", "none");
   for (const auto& gpu : inventory.hidden) text += row("not visible", gpu->identity().name);
@@ -87,8 +86,8 @@ std::string describe_sensors(const SensorInventory& inventory) {
     const char* remark = sensor.rank == SensorRank::not_cpu ? "not the CPU" : "";
     if (sensor.rank == SensorRank::last_resort) remark = "a last resort";
     const std::string line =
-        fmt::format("{:<30} {:>10}  {}", sensor.name(),
-                    celsius ? format_celsius(*celsius) : "no reading", used ? "used" : remark);
+        formatted("{:<30} {:>10}  {}", sensor.name(),
+                  celsius ? format_celsius(*celsius) : "no reading", used ? "used" : remark);
     text.append("  ").append(trim(printable(line))).append("\n");
   }
   if (inventory.caveat) return text + row("warning", *inventory.caveat);
@@ -113,7 +112,7 @@ void run_doctor_command(bool json) {
     return "\n" + style.paint(Style::Ink::bold, title) + "\n";
   };
   const auto python = find_program(default_python());
-  print_output(fmt::format("batchfit {}\n", version) + heading("CPUs") + describe_cpus(cpus) +
+  print_output(formatted("batchfit {}\n", version) + heading("CPUs") + describe_cpus(cpus) +
                heading("Memory") + describe_memory(memory) + heading("GPUs") + describe_gpus(gpus) +
                heading("Temperature sensors") + describe_sensors(sensors) + heading("ONNX models") +
                row("interpreter", python ? python->string() : "none found: pass --python"));

@@ -5,10 +5,10 @@
 #include <utility>
 #include <vector>
 
-#include <fmt/format.h>
 #include <CLI/CLI.hpp>
 
 #include "batchfit/errors.hpp"
+#include "core/formatted.hpp"
 #include "core/quantities.hpp"
 #include "core/text.hpp"
 
@@ -83,7 +83,7 @@ class OptionGroup {
     return custom(flag, type, help, [=, &target](const std::string& value) {
       const auto result = parse(value);
       if (!result) {
-        throw OptionError(fmt::format("{} needs {}, not '{}'.", flag, expected, one_line(value)));
+        throw OptionError(formatted("{} needs {}, not '{}'.", flag, expected, one_line(value)));
       }
       const auto number = *result;
       target = number;

@@ -2,10 +2,9 @@
 
 #include <filesystem>
 
-#include <fmt/format.h>
-
 #include "batchfit/errors.hpp"
 #include "cli/console.hpp"
+#include "core/formatted.hpp"
 #include "core/text.hpp"
 #include "report/html_report.hpp"
 #include "report/sweep_report.hpp"
@@ -43,8 +42,8 @@ void refuse_to_overwrite(const fs::path& page) {
   std::error_code ignored;
   if (extension == ".html" || extension == ".htm" || !fs::exists(page, ignored)) return;
   throw OptionError(
-      fmt::format("`output` '{}' exists, and is no page. Name a file that ends in .html.",
-                  one_line(page.string())));
+      formatted("`output` '{}' exists, and is no page. Name a file that ends in .html.",
+                one_line(page.string())));
 }
 
 }  // namespace
@@ -67,7 +66,7 @@ void run_report_command(const ReportArguments& arguments) {
     print_output(alone ? render_report(first, style) : render_comparison(results, style));
   }
   write_report(page, alone ? first.to_html() : render_html_comparison(results));
-  write_text(stderr, fmt::format("Wrote {}\n", printable(page.string())));
+  write_text(stderr, formatted("Wrote {}\n", printable(page.string())));
 }
 
 }  // namespace batchfit

@@ -4,11 +4,11 @@
 #include <filesystem>
 #include <tuple>
 
-#include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include "batchfit/errors.hpp"
 #include "cli/arguments.hpp"
+#include "core/formatted.hpp"
 #include "store/run_folder.hpp"
 
 namespace batchfit {
@@ -61,10 +61,10 @@ SearchArguments resumed(const SearchArguments& given) {
   Options& options = arguments.options;
   Words changes;
   if (options.repeats != stored.options.repeats) {
-    changes.push_back(fmt::format("--repeats={}", options.repeats));
+    changes.push_back(formatted("--repeats={}", options.repeats));
   }
   if (options.batch_sizes != stored.options.batch_sizes) {
-    changes.push_back(fmt::format("--batch-sizes={}", fmt::join(options.batch_sizes, ",")));
+    changes.push_back(formatted("--batch-sizes={}", fmt::join(options.batch_sizes, ",")));
   }
   arguments.words = with_options(plan.arguments, changes);
   options.resume = folder.string();

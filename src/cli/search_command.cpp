@@ -4,13 +4,12 @@
 #include <filesystem>
 #include <memory>
 
-#include <fmt/format.h>
-
 #include "batchfit/errors.hpp"
 #include "cli/console.hpp"
 #include "cli/exit_code.hpp"
 #include "cli/resume.hpp"
 #include "cli/target.hpp"
+#include "core/formatted.hpp"
 #include "core/quantities.hpp"
 #include "core/shell_words.hpp"
 #include "core/text.hpp"
@@ -42,7 +41,7 @@ SearchArguments with_defaults(const SearchArguments& given) {
     const auto folder = std::filesystem::absolute(*arguments.report).parent_path();
     if (std::error_code ignored; !std::filesystem::is_directory(folder, ignored)) {
       throw OptionError(
-          fmt::format("`report` is in '{}', which is no folder.", one_line(folder.string())));
+          formatted("`report` is in '{}', which is no folder.", one_line(folder.string())));
     }
   }
   return arguments;
@@ -92,7 +91,7 @@ void print_result(const Result& result, const SearchArguments& arguments) {
   if (arguments.json) {
     print_output(result.to_json() + "\n");
   } else if (!result.interrupted) {
-    print_output(fmt::format("{}\n", result.batch_size));
+    print_output(formatted("{}\n", result.batch_size));
   }
 }
 
@@ -105,7 +104,7 @@ void print_failure(const Result& learned, const SearchArguments& arguments, std:
   }
   if (learned.goal != Goal::sweep && learned.max_batch_size > 0 &&
       learned.trials.back().outcome == Outcome::error) {
-    message += fmt::format(
+    message += formatted(
         "\nSizes up to {} passed. If this error means out of memory, name it with --oom-pattern.",
         learned.max_batch_size);
   }

@@ -2,9 +2,8 @@
 
 #include <utility>
 
-#include <fmt/format.h>
-
 #include "batchfit/errors.hpp"
+#include "core/formatted.hpp"
 #include "core/text.hpp"
 
 namespace batchfit {
@@ -29,15 +28,15 @@ Target find_target(const SearchArguments& arguments) {
         "Nothing to measure. Give MODEL.onnx, or -- and then a command with {batch}.");
   }
   if (has_command) {
-    throw OptionError(fmt::format("'{}' stands before --. Give a model or a command, not both.",
-                                  one_line(positionals[0])));
+    throw OptionError(formatted("'{}' stands before --. Give a model or a command, not both.",
+                                one_line(positionals[0])));
   }
   const bool starts_with_program =
       !to_lower(positionals[0]).ends_with(".onnx") && find_program(positionals[0]);
   if (positionals.size() > 1 || arguments.worker || starts_with_program) {
     throw OptionError(
-        fmt::format("'{}' was not expected. Give one model, or put -- before a command.",
-                    one_line(starts_with_program ? positionals[0] : positionals.back())));
+        formatted("'{}' was not expected. Give one model, or put -- before a command.",
+                  one_line(starts_with_program ? positionals[0] : positionals.back())));
   }
   return Target::model;
 }
@@ -47,7 +46,7 @@ void refuse_foreign_options(const SearchArguments& arguments, Target target) {
   const auto only_for = [](bool applies, std::string_view what,
                            std::initializer_list<std::pair<std::string_view, bool>> options) {
     for (const auto& [name, given] : options) {
-      if (given && !applies) throw OptionError(fmt::format("`{}` applies only to {}.", name, what));
+      if (given && !applies) throw OptionError(formatted("`{}` applies only to {}.", name, what));
     }
   };
   const OnnxModel& model = arguments.model;

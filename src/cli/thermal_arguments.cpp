@@ -1,6 +1,7 @@
 #include "cli/thermal_arguments.hpp"
 
 #include "cli/option_group.hpp"
+#include "core/formatted.hpp"
 
 namespace batchfit {
 namespace {
@@ -126,8 +127,8 @@ std::optional<Invocation> ThermalArguments::chosen(const std::vector<std::string
   const bool is_threads = threads_command_->parsed();
   if (!is_threads && !govern_command_->parsed()) return std::nullopt;
   if (command.empty() || has_stray_words()) {
-    throw OptionError(fmt::format("Put -- before the command: batchfit {} [OPTIONS] -- COMMAND...",
-                                  is_threads ? "threads" : "govern"));
+    throw OptionError(formatted("Put -- before the command: batchfit {} [OPTIONS] -- COMMAND...",
+                                is_threads ? "threads" : "govern"));
   }
   threads_.command = govern_.command = command;
   return is_threads ? Invocation(threads_) : Invocation(govern_);

@@ -3,9 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include <fmt/format.h>
-
 #include "batchfit/errors.hpp"
+#include "core/formatted.hpp"
 #include "core/quantities.hpp"
 #include "core/text.hpp"
 
@@ -16,9 +15,9 @@ constexpr double most_bytes = 0x1p62;
 
 [[noreturn]] void refuse(std::string_view given, std::string_view problem) {
   throw OptionError(
-      fmt::format("`memory_limit` '{}' {}. Write a size such as 8G, 7.5GiB or 500MB, or a share "
-                  "such as 90% or '25% of total'.",
-                  one_line(given), problem));
+      formatted("`memory_limit` '{}' {}. Write a size such as 8G, 7.5GiB or 500MB, or a share "
+                "such as 90% or '25% of total'.",
+                one_line(given), problem));
 }
 
 double checked_bytes(double bytes, std::string_view given) {
@@ -30,7 +29,7 @@ double checked_bytes(double bytes, std::string_view given) {
 }  // namespace
 
 MemoryLimit::MemoryLimit(double bytes)
-    : basis_(Basis::bytes), amount_(checked_bytes(bytes, fmt::format("{}", bytes))) {}
+    : basis_(Basis::bytes), amount_(checked_bytes(bytes, formatted("{}", bytes))) {}
 
 MemoryLimit::MemoryLimit(std::string_view text) {
   // Text pasted from a page often has a no-break space before the unit.
@@ -65,7 +64,7 @@ std::optional<Bytes> MemoryLimit::bytes() const {
 
 std::string MemoryLimit::to_string() const {
   if (const auto fixed = bytes()) return std::to_string(*fixed);
-  return fmt::format("{:g}%{}", 100 * amount_, basis_ == Basis::total ? " of total" : "");
+  return formatted("{:g}%{}", 100 * amount_, basis_ == Basis::total ? " of total" : "");
 }
 
 Bytes MemoryLimit::resolve(Bytes available, Bytes total) const {

@@ -2,9 +2,8 @@
 
 #include <cmath>
 
-#include <fmt/format.h>
-
 #include "batchfit/errors.hpp"
+#include "core/formatted.hpp"
 #include "core/regex.hpp"
 #include "core/size_grid.hpp"
 #include "core/text.hpp"
@@ -17,29 +16,28 @@ constexpr BatchSize largest_size = 1'099'511'627'776;  // 2^40
 
 void require_size(std::string_view name, BatchSize size) {
   if (size < 1 || size > largest_size) {
-    throw OptionError(fmt::format("`{}` must be from 1 to {}, not {}.", name, largest_size, size));
+    throw OptionError(formatted("`{}` must be from 1 to {}, not {}.", name, largest_size, size));
   }
 }
 
 void require_share(std::string_view name, std::optional<double> share) {
   if (share && !(*share >= 0 && *share < 1)) {
     throw OptionError(
-        fmt::format("`{}` must be at least 0 and below 1 (0.1 is a tenth), not {}.", name, *share));
+        formatted("`{}` must be at least 0 and below 1 (0.1 is a tenth), not {}.", name, *share));
   }
 }
 
 void require_seconds(std::string_view name, std::optional<double> seconds) {
   if (seconds && !(std::isfinite(*seconds) && *seconds > 0)) {
     throw OptionError(
-        fmt::format("`{}` must be a number of seconds above 0, not {}.", name, *seconds));
+        formatted("`{}` must be a number of seconds above 0, not {}.", name, *seconds));
   }
 }
 
 void require_count(std::string_view name, std::optional<std::int64_t> count, std::int64_t least) {
   constexpr std::int64_t most = 100'000;
   if (count && (*count < least || *count > most)) {
-    throw OptionError(
-        fmt::format("`{}` must be from {} to {}, not {}.", name, least, most, *count));
+    throw OptionError(formatted("`{}` must be from {} to {}, not {}.", name, least, most, *count));
   }
 }
 
@@ -77,7 +75,7 @@ void Options::validate() const {
   if (dataset_size) require_size("dataset_size", *dataset_size);
   if (low > high && (batch_sizes.empty() || high != default_high)) {
     throw OptionError(
-        fmt::format("`low` ({}) is above `high` ({}). Lower one or raise the other.", low, high));
+        formatted("`low` ({}) is above `high` ({}). Lower one or raise the other.", low, high));
   }
   static_cast<void>(SizeGrid(*this));
 
@@ -89,23 +87,23 @@ void Options::validate() const {
   constexpr double an_hour = 3'600'000;
   if (monitor_interval && !(*monitor_interval >= 1 && *monitor_interval <= an_hour)) {
     throw OptionError(
-        fmt::format("`monitor_interval` must be 1 or more milliseconds, such as 200, not {}.",
-                    *monitor_interval));
+        formatted("`monitor_interval` must be 1 or more milliseconds, such as 200, not {}.",
+                  *monitor_interval));
   }
   if (large_allocation < 1) throw OptionError("`large_allocation` must be a size such as 1GiB.");
   require_seconds("max_latency", max_latency);
   require_seconds("timeout", timeout);
   require_seconds("time_budget", time_budget);
   if (!(latency_percentile >= 1 && latency_percentile <= 100)) {
-    throw OptionError(fmt::format("`latency_percentile` must be from 1 to 100, such as 95, not {}.",
-                                  latency_percentile));
+    throw OptionError(formatted("`latency_percentile` must be from 1 to 100, such as 95, not {}.",
+                                latency_percentile));
   }
 
   for (const std::string& pattern : oom_pattern) {
     if (Regex(pattern, "oom_pattern").matches("")) {
       throw OptionError(
-          fmt::format("`oom_pattern` '{}' matches any text. Give words from the error message.",
-                      one_line(pattern)));
+          formatted("`oom_pattern` '{}' matches any text. Give words from the error message.",
+                    one_line(pattern)));
     }
   }
 }

@@ -7,9 +7,8 @@
 #include <initializer_list>
 #include <utility>
 
-#include <fmt/format.h>
-
 #include "batchfit/errors.hpp"
+#include "core/formatted.hpp"
 #include "core/text.hpp"
 
 namespace batchfit {
@@ -56,14 +55,14 @@ void append_sizes(std::string_view entry, std::vector<BatchSize>& sizes) {
   if (parts.size() != colons + 1 || colons > 2 || std::ranges::min(parts) < 1 ||
       (colons > 0 && parts[1] < parts[0])) {
     throw OptionError(
-        fmt::format("`batch_sizes` has '{}', which is neither a positive whole number nor a rising "
-                    "range. Write 64,96,128 or 64:384:32 (first:last:step).",
-                    one_line(entry)));
+        formatted("`batch_sizes` has '{}', which is neither a positive whole number nor a rising "
+                  "range. Write 64,96,128 or 64:384:32 (first:last:step).",
+                  one_line(entry)));
   }
   const BatchSize step = colons == 2 ? parts[2] : 1;
   const BatchSize count = colons == 0 ? 1 : (parts[1] - parts[0]) / step + 1;
   if (count > max_listed_sizes - std::ssize(sizes)) {
-    throw OptionError(fmt::format(
+    throw OptionError(formatted(
         "`batch_sizes` lists more than {} sizes. Use `low`, `high` and `multiple_of` instead.",
         max_listed_sizes));
   }
@@ -72,7 +71,7 @@ void append_sizes(std::string_view entry, std::vector<BatchSize>& sizes) {
 
 std::string three_digits(double value) {
   const int magnitude = value > 0 ? static_cast<int>(std::floor(std::log10(value * 1.0005))) : 2;
-  return fmt::format("{:.{}f}", value, std::clamp(2 - magnitude, 0, 9));
+  return formatted("{:.{}f}", value, std::clamp(2 - magnitude, 0, 9));
 }
 
 }  // namespace
@@ -140,12 +139,12 @@ std::vector<BatchSize> parse_batch_sizes(std::string_view text) {
 }
 
 std::string format_bytes(Bytes bytes) {
-  if (bytes < kibibyte) return fmt::format("{} B", bytes);
+  if (bytes < kibibyte) return formatted("{} B", bytes);
   constexpr std::array units{"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
   double amount = static_cast<double>(bytes) / 1024;
   std::size_t unit = 0;
   for (; amount >= 1024; ++unit) amount /= 1024;
-  return fmt::format("{} {}", three_digits(amount), units.at(unit));
+  return formatted("{} {}", three_digits(amount), units.at(unit));
 }
 
 std::string format_seconds(double seconds) {
@@ -163,6 +162,6 @@ std::string format_rate(double rate) {
   return text;
 }
 
-std::string format_percent(double share) { return fmt::format("{:.3g}%", share * 100); }
+std::string format_percent(double share) { return formatted("{:.3g}%", share * 100); }
 
 }  // namespace batchfit

@@ -5,11 +5,11 @@
 #include <new>
 #include <utility>
 
-#include <fmt/format.h>
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 
 #include "batchfit/errors.hpp"
+#include "core/formatted.hpp"
 #include "core/text.hpp"
 
 namespace batchfit {
@@ -74,9 +74,9 @@ Regex::Regex(std::string_view pattern, std::string_view option, Case letter_case
     std::array<char, 256> problem{};
     pcre2_get_error_message(error, reinterpret_cast<PCRE2_UCHAR*>(problem.data()), problem.size());
     throw OptionError(
-        fmt::format("`{}` '{}' is not a regular expression: {} at offset {}. Put a backslash "
-                    "before a character such as ( or [ to match it literally.",
-                    option, one_line(pattern), problem.data(), offset));
+        formatted("`{}` '{}' is not a regular expression: {} at offset {}. Put a backslash "
+                  "before a character such as ( or [ to match it literally.",
+                  option, one_line(pattern), problem.data(), offset));
   }
   compiled_ = std::make_shared<const Compiled>(code);
 }

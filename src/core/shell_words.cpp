@@ -1,8 +1,7 @@
 #include "core/shell_words.hpp"
 
-#include <fmt/format.h>
-
 #include "batchfit/errors.hpp"
+#include "core/formatted.hpp"
 #include "core/regex.hpp"
 #include "core/text.hpp"
 
@@ -23,7 +22,7 @@ std::size_t read_quoted(std::string_view line, std::size_t open, std::string& wo
     word += line[escapes ? ++at : at];
   }
   throw OptionError(
-      fmt::format("a {} is never closed. Close it, or put a backslash before it.", quote));
+      formatted("a {} is never closed. Close it, or put a backslash before it.", quote));
 }
 
 }  // namespace
@@ -41,9 +40,9 @@ std::vector<std::string> split_words(std::string_view line) {
     // Passed on as words, these would quietly do something else than was meant.
     if (is_one_of(letter, "|&;<>")) {
       throw OptionError(
-          fmt::format("'{}' needs a shell, and none runs the jobs. Pass `shell`, or quote it to "
-                      "keep it as text.",
-                      letter));
+          formatted("'{}' needs a shell, and none runs the jobs. Pass `shell`, or quote it to "
+                    "keep it as text.",
+                    letter));
     }
     if (!in_word) words.emplace_back();
     in_word = true;

@@ -4,9 +4,8 @@
 #include <bit>
 #include <cstdint>
 
-#include <fmt/format.h>
-
 #include "batchfit/errors.hpp"
+#include "core/formatted.hpp"
 
 namespace batchfit {
 namespace {
@@ -40,15 +39,15 @@ SizeGrid::SizeGrid(const Options& options)
       step_(options.multiple_of),
       start_((options.low + step_ - 1) / step_ * step_) {
   if (listed_.empty() && start_ > options.high) {
-    throw OptionError(fmt::format("No size from `low` ({}) to `high` ({}) is a `multiple_of` {}.",
-                                  options.low, options.high, step_));
+    throw OptionError(formatted("No size from `low` ({}) to `high` ({}) is a `multiple_of` {}.",
+                                options.low, options.high, step_));
   }
   count_ = listed_.empty() ? (options.high - start_) / step_ + 1 : std::ssize(listed_);
   prefer_multiples(options);
   if (options.dataset_size && *options.dataset_size <= last()) {
     if (*options.dataset_size < first()) {
-      throw OptionError(fmt::format("`dataset_size` ({}) is below the smallest allowed size, {}.",
-                                    *options.dataset_size, first()));
+      throw OptionError(formatted("`dataset_size` ({}) is below the smallest allowed size, {}.",
+                                  *options.dataset_size, first()));
     }
     count_ = count_up_to(*options.dataset_size);
     ends_at_dataset_ = true;

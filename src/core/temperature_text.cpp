@@ -2,8 +2,7 @@
 
 #include <algorithm>
 
-#include <fmt/format.h>
-
+#include "core/formatted.hpp"
 #include "core/quantities.hpp"
 #include "core/regex.hpp"
 #include "core/text.hpp"
@@ -15,10 +14,9 @@ constexpr std::string_view number = R"((?<![\w.,])([-+]?\d+(?:[.,]\d+)?))";
 
 Regex with_unit(std::string_view unit) {
   // The first branch steps over what is in parentheses, closed or not.
-  return {
-      fmt::format(R"(\([^)]*\)?(*SKIP)(*FAIL)|{} ?(?:(?:\xC2?[\xB0\xBA]|'|deg(?:rees)?) ?)?{}\b)",
-                  number, unit),
-      ""};
+  return {formatted(R"(\([^)]*\)?(*SKIP)(*FAIL)|{} ?(?:(?:\xC2?[\xB0\xBA]|'|deg(?:rees)?) ?)?{}\b)",
+                    number, unit),
+          ""};
 }
 
 std::optional<double> find_number(const Regex& pattern, std::string_view line) {
@@ -32,7 +30,7 @@ std::optional<double> find_number(const Regex& pattern, std::string_view line) {
 std::optional<double> parse_temperature(std::string_view text) {
   static const Regex celsius = with_unit("C(?:elsius)?");
   static const Regex fahrenheit = with_unit("F(?:ahrenheit)?");
-  static const Regex bare(fmt::format(R"({}(?![\w.]*\w))", number), "");
+  static const Regex bare(formatted(R"({}(?![\w.]*\w))", number), "");
   const std::string plain = strip_escapes(text);
   std::optional<double> marked;
   std::optional<double> unmarked;
@@ -50,7 +48,7 @@ std::optional<double> parse_temperature(std::string_view text) {
 }
 
 std::string format_celsius(double celsius) {
-  return replace_all(fmt::format("{:.1f} °C", celsius), ".0 ", " ");
+  return replace_all(formatted("{:.1f} °C", celsius), ".0 ", " ");
 }
 
 }  // namespace batchfit

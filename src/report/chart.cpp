@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include <fmt/format.h>
-
+#include "core/formatted.hpp"
 #include "core/quantities.hpp"
 #include "report/html.hpp"
 
@@ -35,8 +34,8 @@ Axis round_axis(double low, double high, double steps) {
 }
 
 std::string label_of(double value) {
-  if (value >= 1e6) return fmt::format("{:.4g}M", value / 1e6);
-  return value >= 1000 ? format_rate(value) : fmt::format("{:.4g}", value);
+  if (value >= 1e6) return formatted("{:.4g}M", value / 1e6);
+  return value >= 1000 ? format_rate(value) : formatted("{:.4g}", value);
 }
 
 class Drawing {
@@ -77,7 +76,7 @@ class Drawing {
 
   template <typename... Values>
   void add(fmt::format_string<Values...> format, Values&&... values) {
-    text_ += fmt::format(format, std::forward<Values>(values)...);
+    text_ += formatted(format, std::forward<Values>(values)...);
   }
 
   [[nodiscard]] Axis fit_y() const {
@@ -141,7 +140,7 @@ class Drawing {
     }
     std::vector<double> taken;
     for (const double tick : ticks) {
-      const std::string label = fmt::format("{:.10g}", tick);
+      const std::string label = formatted("{:.10g}", tick);
       const double x = x_of(tick);
       const double room = 7 * static_cast<double>(label.size()) + 6;
       if (std::ranges::any_of(taken, [&](double other) { return std::abs(other - x) < room; }))
@@ -163,8 +162,8 @@ class Drawing {
     for (const Chart::Point& point : series.points) {
       const double x = x_of(point.x);
       const double y = y_of(point.y);
-      if (series.stepped && !path.empty()) path += fmt::format("H{:.1f}", x);
-      path += fmt::format("{}{:.1f} {:.1f}", path.empty() ? 'M' : 'L', x, y);
+      if (series.stepped && !path.empty()) path += formatted("H{:.1f}", x);
+      path += formatted("{}{:.1f} {:.1f}", path.empty() ? 'M' : 'L', x, y);
     }
     add(R"(<path class="line" d="{}h0"/>)", path);
     for (const Chart::Point& point : series.points) {
@@ -197,11 +196,11 @@ std::string draw(const Chart& chart) {
     const Chart::Series& series = chart.series[index];
     has_points = has_points || !series.points.empty();
     if (series.name.empty() || series.points.empty()) continue;
-    legend += fmt::format(R"(<span class="key c{}">{}</span>)", index % colours,
-                          escape_html(series.name));
+    legend +=
+        formatted(R"(<span class="key c{}">{}</span>)", index % colours, escape_html(series.name));
   }
   if (!has_points) return "";
-  return fmt::format(
+  return formatted(
       R"(<figure class="{}"><figcaption><b>{}</b> <span>{}</span>{}</figcaption>{}{}</figure>)"
       "\n",
       chart.shape == Chart::Shape::wide ? "wide" : "half", escape_html(chart.title),

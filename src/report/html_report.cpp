@@ -3,12 +3,11 @@
 #include <algorithm>
 #include <iterator>
 
-#include <fmt/format.h>
-
 #include "analysis/diagnosis.hpp"
 #include "analysis/findings.hpp"
 #include "analysis/summary.hpp"
 #include "batchfit/version.hpp"
+#include "core/formatted.hpp"
 #include "core/quantities.hpp"
 #include "report/html.hpp"
 #include "report/size_table.hpp"
@@ -22,43 +21,43 @@ using Texts = std::vector<std::string>;
 
 std::string element(std::string_view tag, std::string_view text, std::string_view style = "") {
   if (text.empty() && tag == "p") return "";
-  return fmt::format("<{0}{1}>{2}</{0}>", tag,
-                     style.empty() ? "" : fmt::format(R"( class="{}")", style), escape_html(text));
+  return formatted("<{0}{1}>{2}</{0}>", tag,
+                   style.empty() ? "" : formatted(R"( class="{}")", style), escape_html(text));
 }
 
 std::string section(std::string_view title, const std::string& body, std::string_view style = "") {
   if (body.empty()) return "";
-  return fmt::format("<section>{}<div class=\"{}\">\n{}</div></section>\n",
-                     title.empty() ? "" : element("h2", title), style, body);
+  return formatted("<section>{}<div class=\"{}\">\n{}</div></section>\n",
+                   title.empty() ? "" : element("h2", title), style, body);
 }
 
 std::string row(std::string_view tag, const Texts& cells, std::string_view style = "") {
-  std::string text = style.empty() ? "<tr>" : fmt::format(R"(<tr class="{}">)", style);
+  std::string text = style.empty() ? "<tr>" : formatted(R"(<tr class="{}">)", style);
   for (const std::string& cell : cells) text += element(tag, cell);
   return text + "</tr>\n";
 }
 
 std::string table(const Texts& titles, const std::string& rows) {
   if (rows.empty()) return "";
-  return fmt::format("<table><thead>{}</thead><tbody>{}</tbody></table>", row("th", titles), rows);
+  return formatted("<table><thead>{}</thead><tbody>{}</tbody></table>", row("th", titles), rows);
 }
 
 std::string headline(const Result& result) {
   if (result.batch_size == 0) return "No batch size passed";
-  return fmt::format("{} batch size {}", result.limited_by ? "Use" : "The best so far is",
-                     result.batch_size);
+  return formatted("{} batch size {}", result.limited_by ? "Use" : "The best so far is",
+                   result.batch_size);
 }
 
 std::string render_figures(const Result& result) {
   std::string text;
   const auto add = [&](std::string_view name, const std::string& value, const std::string& note) {
-    text += fmt::format("<div>{}<dd>{}{}</dd></div>", element("dt", name), escape_html(value),
-                        note.empty() ? "" : element("small", note));
+    text += formatted("<div>{}<dd>{}{}</dd></div>", element("dt", name), escape_html(value),
+                      note.empty() ? "" : element("small", note));
   };
   if (const auto& interval = result.confidence_interval; result.items_per_second) {
-    add("Throughput", fmt::format("{} {}/s", format_rate(*result.items_per_second), result.unit),
-        interval ? fmt::format("95%: {} to {}", format_rate(interval->first),
-                               format_rate(interval->second))
+    add("Throughput", formatted("{} {}/s", format_rate(*result.items_per_second), result.unit),
+        interval ? formatted("95%: {} to {}", format_rate(interval->first),
+                             format_rate(interval->second))
                  : "");
   }
   if (result.latency_seconds) add("Latency", format_seconds(*result.latency_seconds), "");
@@ -79,14 +78,13 @@ std::string render_figures(const Result& result) {
 }
 
 std::string render_header(const Result& result) {
-  std::string text = element("p", fmt::format("batchfit {}", to_string(result.goal)), "kind") +
+  std::string text = element("p", formatted("batchfit {}", to_string(result.goal)), "kind") +
                      element("h1", headline(result)) + element("p", result.reason);
   if (!result.limited_by && result.goal == Goal::sweep) {
     text += element("p", "This sweep has not finished. --resume goes on with it.");
   }
   if (const auto config = config_advice(result)) {
-    text +=
-        fmt::format("<p>{} {}</p>", escape_html(config->first), element("code", config->second));
+    text += formatted("<p>{} {}</p>", escape_html(config->first), element("code", config->second));
   }
   return "<header>" + text + render_figures(result) + "</header>\n";
 }
@@ -95,9 +93,9 @@ std::string render_findings(const Result& result) {
   std::string text;
   for (const Finding& finding : result.findings) {
     const char* style = finding.kind == "optimal" ? "optimal" : "note";
-    text += fmt::format("<article class=\"{}\">{}{}{}</article>\n",
-                        finding.is_problem ? "problem" : style, element("h3", finding.title),
-                        element("p", finding.evidence), element("p", finding.advice, "advice"));
+    text += formatted("<article class=\"{}\">{}{}{}</article>\n",
+                      finding.is_problem ? "problem" : style, element("h3", finding.title),
+                      element("p", finding.evidence), element("p", finding.advice, "advice"));
   }
   for (const std::string& warning : result.warnings) {
     text += "<article class=\"problem\"><h3>Warning</h3>" + element("p", warning) + "</article>\n";
@@ -150,7 +148,7 @@ std::string render_facts(const Result& result) {
 }
 
 std::string fragment(const std::string& body) {
-  return fmt::format(
+  return formatted(
       "<div class=\"batchfit\"><style>\n{}</style>\n{}<footer>Made by batchfit {}. "
       "Memory utilization is the share of time in which memory was busy, not how "
       "full it was.</footer></div>\n",
@@ -159,7 +157,7 @@ std::string fragment(const std::string& body) {
 
 // The policy keeps the page offline and without scripts, whatever were to get into it.
 std::string page(std::string_view title, const std::string& content) {
-  return fmt::format(R"(<!doctype html>
+  return formatted(R"(<!doctype html>
 <html lang="en"><head><meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <meta name="viewport" content="width=device-width, initial-scale=1">
@@ -167,7 +165,7 @@ std::string page(std::string_view title, const std::string& content) {
 {}</head><body style="margin: 0">
 {}</body></html>
 )",
-                     element("title", title), content);
+                   element("title", title), content);
 }
 
 }  // namespace
@@ -192,7 +190,7 @@ std::string render_html_comparison(std::vector<NamedResult> results) {
     findings += section(name, render_findings(result));
   }
   const std::string header = "<header>" + element("p", "batchfit report", "kind") +
-                             element("h1", fmt::format("{} results compared", results.size())) +
+                             element("h1", formatted("{} results compared", results.size())) +
                              element("p", compare_in_words(results)) + "</header>\n";
   return page(
       "batchfit: a comparison",

@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include <fmt/format.h>
-
+#include "core/formatted.hpp"
 #include "core/quantities.hpp"
 #include "platform/system.hpp"
 
@@ -14,7 +13,7 @@ namespace {
 constexpr std::string_view clear_line = "\r\x1b[K";
 
 std::string verdict_of(const Trial& trial) {
-  const std::string text = fmt::format("batch {}: {}", trial.batch_size, to_string(trial.outcome));
+  const std::string text = formatted("batch {}: {}", trial.batch_size, to_string(trial.outcome));
   const bool timed = trial.outcome == Outcome::ok && trial.items_per_second;
   return timed ? text + ", " + format_rate(*trial.items_per_second) + " items/s" : text;
 }
@@ -33,8 +32,8 @@ Progress::Progress(std::FILE* stream, const Style& style)
     : stream_(stream), style_(style), started_(now_seconds()) {}
 
 void Progress::begin(const TrialRequest& request) {
-  activity_ = fmt::format("trial {}: {} batch {}", ++trials_,
-                          request.timing_only ? "timing" : "trying", request.batch_size);
+  activity_ = formatted("trial {}: {} batch {}", ++trials_,
+                        request.timing_only ? "timing" : "trying", request.batch_size);
   draw();
 }
 
@@ -64,7 +63,7 @@ void Progress::finish() {
 void Progress::draw() {
   if (!style_.live || finished_) return;
   drawn_at_ = now_seconds();
-  std::string line = fmt::format("[{:.1f} s] {}", drawn_at_ - started_, activity_);
+  std::string line = formatted("[{:.1f} s] {}", drawn_at_ - started_, activity_);
   if (held_bytes_ > 0) line += ", " + format_bytes(held_bytes_);
   if (!last_trial_.empty()) line += " | " + last_trial_;
   // A line that wraps cannot be redrawn.

@@ -4,9 +4,8 @@
 #include <functional>
 #include <set>
 
-#include <fmt/format.h>
-
 #include "analysis/summary.hpp"
+#include "core/formatted.hpp"
 #include "core/quantities.hpp"
 #include "report/chart.hpp"
 
@@ -53,8 +52,8 @@ Chart by_size(const Results& results, const char* title,
       if (!size.outcome) continue;
       const auto x = static_cast<double>(size.batch_size);
       sizes.insert(x);
-      const std::string start = fmt::format("{}{}batch {}: ", series.name,
-                                            series.name.empty() ? "" : ", ", size.batch_size);
+      const std::string start = formatted("{}{}batch {}: ", series.name,
+                                          series.name.empty() ? "" : ", ", size.batch_size);
       if (size.outcome != Outcome::ok) {
         series.failures.emplace_back(x, start + std::string(to_string(*size.outcome)));
       }
@@ -129,9 +128,9 @@ Chart memory_chart(const Results& results) {
     const auto& [bytes, name] = *ceiling;
     constexpr double in_sight = 8;
     if (static_cast<double>(bytes) <= in_sight * highest(chart)) {
-      chart.limit = {static_cast<double>(bytes), fmt::format("{}: {}", name, format_bytes(bytes))};
+      chart.limit = {static_cast<double>(bytes), formatted("{}: {}", name, format_bytes(bytes))};
     } else {
-      chart.note = fmt::format("The {} is far above, at {}.", name, format_bytes(bytes));
+      chart.note = formatted("The {} is far above, at {}.", name, format_bytes(bytes));
     }
   }
   show_bytes(chart);

@@ -3,9 +3,8 @@
 #include <algorithm>
 #include <functional>
 
-#include <fmt/format.h>
-
 #include "analysis/summary.hpp"
+#include "core/formatted.hpp"
 #include "core/quantities.hpp"
 
 namespace batchfit {
@@ -26,7 +25,7 @@ std::vector<SizeColumn> size_columns(const Result& result) {
     return [field](const SizeSummary& size) { return usage_at(size).*field; };
   };
   const auto with = [](const char* unit) {
-    return [unit](double value) { return fmt::format("{:.0f}{}", value, unit); };
+    return [unit](double value) { return formatted("{:.0f}{}", value, unit); };
   };
   const auto margin = [](const SizeSummary& size) -> std::optional<double> {
     if (!size.confidence_interval || !size.items_per_second) return std::nullopt;
@@ -36,7 +35,7 @@ std::vector<SizeColumn> size_columns(const Result& result) {
   const bool on_gpu = any_on_gpu(result.sizes);
 
   add(result.unit + "/s", &SizeSummary::items_per_second, format_rate);
-  add("+/-", margin, [](double share) { return fmt::format("{:.1f}%", 100 * share); });
+  add("+/-", margin, [](double share) { return formatted("{:.1f}%", 100 * share); });
   add("latency", &SizeSummary::latency_seconds, format_seconds);
   add(on_gpu ? "GPU mem" : "memory", on_gpu ? gpu_bytes : memory_bytes, format_bytes);
   add("GPU", usage(&Usage::average_gpu_percent), with("%"));

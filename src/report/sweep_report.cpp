@@ -2,9 +2,8 @@
 
 #include <algorithm>
 
-#include <fmt/format.h>
-
 #include "batchfit/errors.hpp"
+#include "core/formatted.hpp"
 #include "core/quantities.hpp"
 #include "core/text.hpp"
 #include "report/size_table.hpp"
@@ -45,9 +44,9 @@ std::string render_size_table(const Result& result, const Style& style) {
   for (const SizeColumn& column : columns) {
     const std::size_t width = width_of(column);
     if (std::cmp_greater(heading.size() + width, room) && &column > &columns.front() + 1) break;
-    heading += fmt::format("{:>{}}", one_line(column.title), width);
+    heading += formatted("{:>{}}", one_line(column.title), width);
     for (std::size_t index = 0; index < rows.size(); ++index) {
-      rows[index] += fmt::format("{:>{}}", column.cells[index], width);
+      rows[index] += formatted("{:>{}}", column.cells[index], width);
     }
   }
 
@@ -99,7 +98,7 @@ std::vector<std::string> comparison_row(const NamedResult& named) {
   const auto size = [](BatchSize value) { return value > 0 ? std::to_string(value) : "-"; };
   return {size(result.batch_size),
           result.items_per_second
-              ? fmt::format("{} {}/s", format_rate(*result.items_per_second), one_line(result.unit))
+              ? formatted("{} {}/s", format_rate(*result.items_per_second), one_line(result.unit))
               : "-",
           result.latency_seconds ? format_seconds(*result.latency_seconds) : "-",
           result.peak_bytes ? format_bytes(*result.peak_bytes) : "-",
@@ -110,29 +109,29 @@ std::vector<std::string> comparison_row(const NamedResult& named) {
 std::string compare_in_words(const std::vector<NamedResult>& results) {
   const NamedResult& best = *std::ranges::max_element(results, {}, rate_of);
   if (rate_of(best) <= 0) return "None of them has a throughput.";
-  std::string text = fmt::format("{} is the fastest, at batch size {}.", one_line(best.name),
-                                 best.result.batch_size);
+  std::string text = formatted("{} is the fastest, at batch size {}.", one_line(best.name),
+                               best.result.batch_size);
   for (const NamedResult& other : results) {
     if (&other == &best || rate_of(other) <= 0) continue;
     if (other.result.unit != best.result.unit) {
-      text += fmt::format(" {} counts {}, not {}, so its line cannot be compared.",
-                          one_line(other.name), one_line(other.result.unit),
-                          one_line(best.result.unit));
+      text +=
+          formatted(" {} counts {}, not {}, so its line cannot be compared.", one_line(other.name),
+                    one_line(other.result.unit), one_line(best.result.unit));
       continue;
     }
     const auto& ours = best.result.confidence_interval;
     const auto& theirs = other.result.confidence_interval;
     const char* doubt = ours && theirs && theirs->second >= ours->first ? ", within the noise" : "";
-    text += fmt::format(" {} is {:.1f}% slower{}.", one_line(other.name),
-                        100 * (1 - rate_of(other) / rate_of(best)), doubt);
+    text += formatted(" {} is {:.1f}% slower{}.", one_line(other.name),
+                      100 * (1 - rate_of(other) / rate_of(best)), doubt);
   }
   return text;
 }
 
 std::string render_comparison(const std::vector<NamedResult>& results, const Style& style) {
   const auto line = [](const std::vector<std::string>& cells) {
-    return fmt::format("{:>7} {:>20} {:>9} {:>9} {:>8}  {}", cells.at(0), cells.at(1), cells.at(2),
-                       cells.at(3), cells.at(4), cells.at(5));
+    return formatted("{:>7} {:>20} {:>9} {:>9} {:>8}  {}", cells.at(0), cells.at(1), cells.at(2),
+                     cells.at(3), cells.at(4), cells.at(5));
   };
   std::string text = style.paint(Ink::bold, line(comparison_titles())) + "\n";
   for (const NamedResult& named : results) text += line(comparison_row(named)) + "\n";

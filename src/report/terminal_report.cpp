@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include <fmt/format.h>
-
+#include "core/formatted.hpp"
 #include "core/quantities.hpp"
 #include "core/statistics.hpp"
 #include "core/text.hpp"
@@ -72,9 +71,9 @@ int bar_width(const Result& result, const Style& style) {
 std::string render_row(BatchSize size, const Row& row, double best_rate, const Result& result,
                        const Style& style) {
   const std::string figures =
-      fmt::format("{:>7} {:>10} {:>9} {:>9} {:>5}  ", size, row.rate ? format_rate(*row.rate) : "-",
-                  row.seconds ? format_seconds(*row.seconds) : "-",
-                  row.peak_bytes ? format_bytes(*row.peak_bytes) : "-", row.steps);
+      formatted("{:>7} {:>10} {:>9} {:>9} {:>5}  ", size, row.rate ? format_rate(*row.rate) : "-",
+                row.seconds ? format_seconds(*row.seconds) : "-",
+                row.peak_bytes ? format_bytes(*row.peak_bytes) : "-", row.steps);
   if (row.outcome != Outcome::ok) return figures + style.paint(Ink::red, to_string(row.outcome));
   const int width = bar_width(result, style);
   const std::string role = roles(size, result);
@@ -88,8 +87,8 @@ std::string render_figures(const Result& result) {
   if (result.items_per_second)
     text += format_rate(*result.items_per_second) + " " + one_line(result.unit) + "/s";
   if (const auto& interval = result.confidence_interval) {
-    text += fmt::format(" (95%: {} to {})", format_rate(interval->first),
-                        format_rate(interval->second));
+    text +=
+        formatted(" (95%: {} to {})", format_rate(interval->first), format_rate(interval->second));
   }
   if (result.latency_seconds) {
     text += (text.empty() ? "" : ", ") + format_seconds(*result.latency_seconds) +
@@ -122,8 +121,8 @@ std::string render_trials(const Result& result, const Style& style) {
     if (row.outcome == Outcome::ok) best_rate = std::max(best_rate, row.rate.value_or(0));
   }
   if (!text.empty()) text += '\n';
-  text += style.paint(Ink::bold, fmt::format("{:>7} {:>10} {:>9} {:>9} {:>5}  throughput", "batch",
-                                             "items/s", "step", "peak", "steps"));
+  text += style.paint(Ink::bold, formatted("{:>7} {:>10} {:>9} {:>9} {:>5}  throughput", "batch",
+                                           "items/s", "step", "peak", "steps"));
   for (const auto& [size, row] : rows) {
     text += "\n" + render_row(size, row, best_rate, result, style);
   }
@@ -141,12 +140,12 @@ std::string render_warnings(const Result& result, const Style& style) {
 
 std::string render_recommendation(const Result& result, const Style& style) {
   const auto config = config_advice(result);
-  const std::string headline = fmt::format(
+  const std::string headline = formatted(
       "{} batch size {}:", result.interrupted || !result.limited_by ? "Best so far is" : "Use",
       result.batch_size);
   return style.wrap(style.paint(Ink::bold, headline) + " " + render_figures(result)) + "\n" +
          style.wrap(printable(result.reason)) + "\n" +
-         (config ? fmt::format("\n{}\n{}\n", config->first, config->second) : "");
+         (config ? formatted("\n{}\n{}\n", config->first, config->second) : "");
 }
 
 std::string render_report(const Result& result, const Style& style) {

@@ -2,8 +2,7 @@
 
 #include <algorithm>
 
-#include <fmt/format.h>
-
+#include "core/formatted.hpp"
 #include "core/quantities.hpp"
 #include "core/temperature_text.hpp"
 #include "core/text.hpp"
@@ -14,7 +13,7 @@ namespace {
 using Ink = Style::Ink;
 
 std::string degrees(std::optional<double> celsius) {
-  return celsius ? fmt::format("{:.1f}", *celsius) : "-";
+  return celsius ? formatted("{:.1f}", *celsius) : "-";
 }
 
 // A slow sink can leave the far end of the range wide open when the near end has already decided.
@@ -31,13 +30,13 @@ std::string steady_degrees(const ThreadTrial& trial) {
 std::string describe_heat(const ThreadTrial& trial) {
   const std::string time = format_seconds(trial.seconds);
   switch (trial.outcome) {
-    case HeatOutcome::ok: return fmt::format("would settle at {} °C", steady_degrees(trial));
-    case HeatOutcome::over_limit: return fmt::format("passed the limit within {}", time);
+    case HeatOutcome::ok: return formatted("would settle at {} °C", steady_degrees(trial));
+    case HeatOutcome::over_limit: return formatted("passed the limit within {}", time);
     case HeatOutcome::would_overheat:
-      return fmt::format("would heat to {} °C", steady_degrees(trial));
+      return formatted("would heat to {} °C", steady_degrees(trial));
     case HeatOutcome::unsettled: break;
   }
-  return fmt::format("had not settled clearly under the limit after {}", time);
+  return formatted("had not settled clearly under the limit after {}", time);
 }
 
 const ThreadTrial* trial_of(const ThreadResult& result, std::optional<int> threads) {
@@ -47,19 +46,18 @@ const ThreadTrial* trial_of(const ThreadResult& result, std::optional<int> threa
 
 std::string render_row(const ThreadTrial& trial, double best_rate, const ThreadResult& result,
                        const Style& style) {
-  std::string row =
-      fmt::format("{:>7} {:>10}", trial.threads,
-                  trial.items_per_second ? format_rate(*trial.items_per_second) : "-");
+  std::string row = formatted("{:>7} {:>10}", trial.threads,
+                              trial.items_per_second ? format_rate(*trial.items_per_second) : "-");
   if (result.max_temp) {
-    row += fmt::format(" {:>8} {:>11}", degrees(trial.peak_temp), steady_degrees(trial));
+    row += formatted(" {:>8} {:>11}", degrees(trial.peak_temp), steady_degrees(trial));
   }
-  row += fmt::format(" {:>8}  ", format_seconds(trial.seconds));
+  row += formatted(" {:>8}  ", format_seconds(trial.seconds));
   if (trial.outcome != HeatOutcome::ok)
     return row + style.paint(Ink::red, to_string(trial.outcome));
 
   const bool is_answer = trial.threads == result.threads;
   const bool is_fastest = trial.threads == result.fastest_threads;
-  const std::string chart = fmt::format(
+  const std::string chart = formatted(
       "{} {}{}{}", trial.items_per_second ? style.bar(*trial.items_per_second / best_rate, 14) : "",
       is_answer ? "answer" : "", is_answer && is_fastest ? ", " : "", is_fastest ? "fastest" : "");
   return row + style.paint(is_answer ? Ink::green : Ink::cyan, trim(chart));
@@ -68,7 +66,7 @@ std::string render_row(const ThreadTrial& trial, double best_rate, const ThreadR
 }  // namespace
 
 std::string count_threads(int threads) {
-  return fmt::format("{} thread{}", threads, threads == 1 ? "" : "s");
+  return formatted("{} thread{}", threads, threads == 1 ? "" : "s");
 }
 
 std::string describe_trial(const ThreadTrial& trial) {
@@ -79,7 +77,7 @@ std::string describe_trial(const ThreadTrial& trial) {
 }
 
 std::string explain_too_hot(const ThreadTrial& trial, double max_temp) {
-  return fmt::format(
+  return formatted(
       "No thread count stays under {}: even {} {}. {}aise `max_temp`, improve the cooling, or have "
       "'batchfit govern' pause the work.",
       format_celsius(max_temp), count_threads(trial.threads), describe_heat(trial),
@@ -96,8 +94,8 @@ std::string render_trials(const ThreadResult& result, const Style& style) {
   }
   std::string text;
   if (result.sensor) text = style.paint(Ink::faint, "sensor:") + " " + *result.sensor + "\n\n";
-  text += style.paint(Ink::bold, fmt::format("threads    items/s{}    trial",
-                                             result.max_temp ? "  peak °C   steady °C" : ""));
+  text += style.paint(Ink::bold, formatted("threads    items/s{}    trial",
+                                           result.max_temp ? "  peak °C   steady °C" : ""));
   for (const ThreadTrial& trial : trials) {
     text.append("\n").append(render_row(trial, best_rate, result, style));
   }
@@ -105,30 +103,29 @@ std::string render_trials(const ThreadResult& result, const Style& style) {
 }
 
 std::string explain(const ThreadResult& result) {
-  std::string text = fmt::format("Use {}", count_threads(result.threads));
+  std::string text = formatted("Use {}", count_threads(result.threads));
   if (!result.max_temp) {
     return text + ": the fewest within 1% of the best throughput. The temperature was not read.";
   }
   const std::string limit = format_celsius(*result.max_temp);
   if (const ThreadTrial* next = trial_of(result, result.threads + 1)) {
-    text += fmt::format(": the most that stay under {}. {} {}.", limit,
-                        count_threads(next->threads), describe_heat(*next));
+    text += formatted(": the most that stay under {}. {} {}.", limit, count_threads(next->threads),
+                      describe_heat(*next));
   } else {
-    text += fmt::format(": the most allowed, and under {}.", limit);
+    text += formatted(": the most allowed, and under {}.", limit);
   }
   const ThreadTrial* answer = trial_of(result, result.threads);
   const ThreadTrial* fastest = trial_of(result, result.fastest_threads);
   if (answer == nullptr || fastest == nullptr || !answer->items_per_second) return text;
   const double gain = fastest->items_per_second.value_or(0) / *answer->items_per_second - 1;
   if (gain < 0.03) return text;
-  return text + fmt::format(" But with {}, the work ran {} faster.",
-                            count_threads(fastest->threads), format_percent(gain));
+  return text + formatted(" But with {}, the work ran {} faster.", count_threads(fastest->threads),
+                          format_percent(gain));
 }
 
 std::string describe_job(const JobRecord& job) {
   std::string line = one_line(job.name) + ": " + job.state;
-  if (job.exit_code.value_or(0) != 0)
-    line += fmt::format(" with code {}", job.exit_code.value_or(0));
+  if (job.exit_code.value_or(0) != 0) line += formatted(" with code {}", job.exit_code.value_or(0));
   if (job.seconds) line += " after " + format_seconds(*job.seconds);
   if (job.paused_seconds > 0) line += " (paused for " + format_seconds(job.paused_seconds) + ")";
   return job.state == "failed" ? line + "; see " + one_line(job.log.string()) : line;
@@ -136,30 +133,29 @@ std::string describe_job(const JobRecord& job) {
 
 std::string describe_progress(const JobProgress& progress) {
   const auto total = progress.finished + progress.running + progress.paused + progress.queued;
-  std::string line = fmt::format("{} of {} done", progress.finished, total);
-  if (progress.failed > 0) line += fmt::format(", {} failed", progress.failed);
-  line += fmt::format(", {} running", progress.running);
-  if (progress.paused > 0) line += fmt::format(", {} paused", progress.paused);
+  std::string line = formatted("{} of {} done", progress.finished, total);
+  if (progress.failed > 0) line += formatted(", {} failed", progress.failed);
+  line += formatted(", {} running", progress.running);
+  if (progress.paused > 0) line += formatted(", {} paused", progress.paused);
   return line + ", " +
          (progress.temperature ? format_celsius(*progress.temperature) : "no reading");
 }
 
 std::string render_summary(const JobSummary& summary, const Style& style) {
   std::string text =
-      fmt::format("{} job{}", summary.jobs.size(), summary.jobs.size() == 1 ? "" : "s");
+      formatted("{} job{}", summary.jobs.size(), summary.jobs.size() == 1 ? "" : "s");
   const char* separator = ": ";
   for (const std::string_view state : {"succeeded", "skipped", "failed", "interrupted", "queued"}) {
     const auto count = std::ranges::count(summary.jobs, state, &JobRecord::state);
     if (count == 0) continue;
-    text += fmt::format("{}{} {}", separator, count, state == "queued" ? "not started" : state);
+    text += formatted("{}{} {}", separator, count, state == "queued" ? "not started" : state);
     separator = ", ";
   }
   text = style.paint(Ink::bold, text + ".") + "\n";
   if (summary.temp_mean && summary.temp_max) {
-    text +=
-        fmt::format("{} on average and {} at most ({}); {} pause{}.\n",
-                    format_celsius(*summary.temp_mean), format_celsius(*summary.temp_max),
-                    summary.sensor.value_or(""), summary.pauses, summary.pauses == 1 ? "" : "s");
+    text += formatted("{} on average and {} at most ({}); {} pause{}.\n",
+                      format_celsius(*summary.temp_mean), format_celsius(*summary.temp_max),
+                      summary.sensor.value_or(""), summary.pauses, summary.pauses == 1 ? "" : "s");
   }
   if (summary.blind) {
     text += summary.samples == 0 ? "The jobs ran blind: there was no temperature to go by.\n"

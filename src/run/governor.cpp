@@ -2,9 +2,8 @@
 
 #include <cmath>
 
-#include <fmt/format.h>
-
 #include "batchfit/errors.hpp"
+#include "core/formatted.hpp"
 #include "core/quantities.hpp"
 #include "core/temperature_text.hpp"
 #include "platform/foreground.hpp"
@@ -15,11 +14,11 @@ namespace {
 
 ControllerOptions controller_options(const GovernorOptions& options) {
   if (!(options.period >= 0.01 && options.period <= 10)) {
-    throw OptionError(fmt::format("`period` must be from 10ms to 10s, not {}s.", options.period));
+    throw OptionError(formatted("`period` must be from 10ms to 10s, not {}s.", options.period));
   }
   if (!(options.min_run_time >= 0.001 && options.min_run_time <= 1)) {
-    throw OptionError(fmt::format("`min_run_time` must be from 0.1% to 100%, not {:g}%.",
-                                  100 * options.min_run_time));
+    throw OptionError(formatted("`min_run_time` must be from 0.1% to 100%, not {:g}%.",
+                                100 * options.min_run_time));
   }
   return {.target_temp = options.target_temp,
           .max_threads = full_run_time,
@@ -53,10 +52,10 @@ int govern(const std::vector<std::string>& argv, const GovernorOptions& options)
       const ThermalSummary summary = regulator.summary();
       if (summary.temp_mean && summary.temp_max) {
         regulator.notifier().note(
-            fmt::format("The command ran for {} of the time, at {} on average and {} at most ({}).",
-                        format_percent(summary.threads_mean / full_run_time),
-                        format_celsius(*summary.temp_mean), format_celsius(*summary.temp_max),
-                        summary.sensor.value_or("")));
+            formatted("The command ran for {} of the time, at {} on average and {} at most ({}).",
+                      format_percent(summary.threads_mean / full_run_time),
+                      format_celsius(*summary.temp_mean), format_celsius(*summary.temp_max),
+                      summary.sensor.value_or("")));
       }
       return status->code;
     }

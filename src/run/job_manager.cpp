@@ -4,10 +4,9 @@
 #include <system_error>
 #include <utility>
 
-#include <fmt/format.h>
-
 #include "batchfit/errors.hpp"
 #include "batchfit/jobs.hpp"
+#include "core/formatted.hpp"
 #include "core/temperature_text.hpp"
 #include "core/text.hpp"
 #include "platform/files.hpp"
@@ -53,7 +52,7 @@ class JobRun {
 
   void run() {
     if (progress_.finished > 0) {
-      notifier_.note(fmt::format("Skipping {} that succeeded before.", progress_.finished));
+      notifier_.note(formatted("Skipping {} that succeeded before.", progress_.finished));
     }
     while (progress_.queued > 0 || !active_.empty()) {
       if (options_.on_progress) options_.on_progress(progress_);
@@ -97,13 +96,13 @@ class JobRun {
     const bool was_held = admission_.is_held_by_heat();
     const Admission::Action action = admission_.decide(now, progress_);
     if (admission_.is_held_by_heat() && !was_held && progress_.temperature) {
-      notifier_.note(fmt::format("{}: waiting for {}", heat(), threshold()));
+      notifier_.note(formatted("{}: waiting for {}", heat(), threshold()));
     }
     if (admission_.idles_warm()) {
-      notifier_.warn("warm", fmt::format("The machine idles at {}, too hot to reach the launch "
-                                         "threshold of {}, so the jobs run one at a time. Raise "
-                                         "`target_temp` or lower `cooldown_margin` to run more.",
-                                         heat(), threshold()));
+      notifier_.warn("warm", formatted("The machine idles at {}, too hot to reach the launch "
+                                       "threshold of {}, so the jobs run one at a time. Raise "
+                                       "`target_temp` or lower `cooldown_margin` to run more.",
+                                       heat(), threshold()));
     }
     if (action == Admission::Action::give_up) give_up();
     if (action == Admission::Action::pause_youngest) pause_youngest();
@@ -123,8 +122,8 @@ class JobRun {
                      thermometer_->problem() + " No more jobs run than before, until it is back.");
     } else {
       notifier_.warn("blind",
-                     fmt::format("{} Running blind, with up to {} at a time. {}",
-                                 thermometer_->problem(), options_.max_concurrent, sensor_advice));
+                     formatted("{} Running blind, with up to {} at a time. {}",
+                               thermometer_->problem(), options_.max_concurrent, sensor_advice));
     }
   }
 
@@ -138,12 +137,12 @@ class JobRun {
   [[noreturn]] void give_up() const {
     if (admission_.readings().is_blind()) {
       throw NoSensorError(
-          fmt::format("{} Its last reading was {}, over the target, so {} of the jobs did not "
-                      "start. Repair it, "
-                      "then go on with `resume`.",
-                      thermometer_->problem(), heat(), progress_.queued));
+          formatted("{} Its last reading was {}, over the target, so {} of the jobs did not "
+                    "start. Repair it, "
+                    "then go on with `resume`.",
+                    thermometer_->problem(), heat(), progress_.queued));
     }
-    throw TooHotError(fmt::format(
+    throw TooHotError(formatted(
         "The machine is too hot: it idles at {}, over the target of {}, so {} of the jobs did not "
         "start. Raise `target_temp` or `max_wait`, or stop other work; then go on with `resume`.",
         heat(), format_celsius(options_.target_temp), progress_.queued));
@@ -155,7 +154,7 @@ class JobRun {
       job.process.pause();
       ++pauses_;
       count();
-      notifier_.note(fmt::format("{}: paused at {}", one_line(jobs_[job.index].name), heat()));
+      notifier_.note(formatted("{}: paused at {}", one_line(jobs_[job.index].name), heat()));
       return;
     }
   }
@@ -166,7 +165,7 @@ class JobRun {
     if (job == active_.end()) return false;
     job->process.resume();
     count();
-    notifier_.note(fmt::format("{}: resumed at {}", one_line(jobs_[job->index].name), heat()));
+    notifier_.note(formatted("{}: resumed at {}", one_line(jobs_[job->index].name), heat()));
     return true;
   }
 
@@ -217,8 +216,8 @@ class JobRun {
       conclude(*job, *status);
       ending_.splice(ending_.end(), active_, job);
       count();
-      notifier_.note(fmt::format("[{}/{}] {}", progress_.finished, jobs_.size(),
-                                 describe_job(records_[job->index])));
+      notifier_.note(formatted("[{}/{}] {}", progress_.finished, jobs_.size(),
+                               describe_job(records_[job->index])));
     }
     sweep_up();
     if (!journal_problem_.empty()) {
@@ -298,7 +297,7 @@ std::map<std::string, int> ThermalJobManager::run(const std::vector<Job>& jobs, 
   check_jobs(jobs);
   if (std::error_code ignored; !cwd.empty() && !fs::is_directory(cwd, ignored)) {
     throw OptionError(
-        fmt::format("`cwd` must be a folder, and '{}' is none.", one_line(cwd.string())));
+        formatted("`cwd` must be a folder, and '{}' is none.", one_line(cwd.string())));
   }
 
   JobRun job_run(options_, jobs, cwd, log_dir);

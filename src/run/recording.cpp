@@ -3,9 +3,8 @@
 #include <exception>
 #include <system_error>
 
-#include <fmt/format.h>
-
 #include "batchfit/errors.hpp"
+#include "core/formatted.hpp"
 #include "core/text.hpp"
 #include "platform/files.hpp"
 
@@ -16,8 +15,8 @@ void saving(const std::filesystem::path& path, const char* advice, const auto& w
   try {
     write();
   } catch (const std::system_error& error) {
-    throw SaveError(fmt::format("'{}' could not be written: {}. {}", one_line(path.string()),
-                                error.code().message(), advice));
+    throw SaveError(formatted("'{}' could not be written: {}. {}", one_line(path.string()),
+                              error.code().message(), advice));
   }
 }
 

@@ -2,8 +2,7 @@
 
 #include <utility>
 
-#include <fmt/format.h>
-
+#include "core/formatted.hpp"
 #include "core/temperature_text.hpp"
 #include "platform/host.hpp"
 #include "platform/system.hpp"
@@ -77,30 +76,29 @@ int Regulator::advance(std::optional<double> celsius, double seconds, const std:
   lock.unlock();
 
   if (blind && has_seen) {
-    notifier_.warn("lost", fmt::format("{} Holding at {} until there is a reading again.", problem,
-                                       describe(level)));
+    notifier_.warn("lost", formatted("{} Holding at {} until there is a reading again.", problem,
+                                     describe(level)));
   } else if (blind) {
-    notifier_.warn("blind", fmt::format("{} Running blind, at the maximum of {}. {}", problem,
-                                        describe(level), sensor_advice));
+    notifier_.warn("blind", formatted("{} Running blind, at the maximum of {}. {}", problem,
+                                      describe(level), sensor_advice));
   }
   if (unreachable) {
     notifier_.warn(
         "unreachable",
-        fmt::format("The target of {} is unreachable: the machine stays at {} even at "
-                    "{}. Raise the target, improve the cooling or stop other work{}.",
-                    format_celsius(options_.target_temp), format_celsius(filtered), describe(level),
-                    actuator_ == Actuator::threads
-                        ? "; 'batchfit govern' can also pause a single thread"
-                        : ""));
+        formatted("The target of {} is unreachable: the machine stays at {} even at "
+                  "{}. Raise the target, improve the cooling or stop other work{}.",
+                  format_celsius(options_.target_temp), format_celsius(filtered), describe(level),
+                  actuator_ == Actuator::threads
+                      ? "; 'batchfit govern' can also pause a single thread"
+                      : ""));
   }
   if (is_news) notifier_.note(format_celsius(filtered) + ": " + describe(level));
   return level;
 }
 
 std::string Regulator::describe(int level) const {
-  if (actuator_ == Actuator::threads)
-    return fmt::format("{} thread{}", level, level == 1 ? "" : "s");
-  return fmt::format("{:.0f}% run time", 100.0 * level / full_run_time);
+  if (actuator_ == Actuator::threads) return formatted("{} thread{}", level, level == 1 ? "" : "s");
+  return formatted("{:.0f}% run time", 100.0 * level / full_run_time);
 }
 
 ThermalSummary Regulator::summary() const {

@@ -5,8 +5,7 @@
 #include <system_error>
 #include <utility>
 
-#include <fmt/format.h>
-
+#include "core/formatted.hpp"
 #include "platform/system.hpp"
 #include "run/recall.hpp"
 #include "store/cache.hpp"
@@ -49,7 +48,7 @@ Result SearchRun::find_answer() {
   try {
     cache.store(entry);
   } catch (const std::system_error& error) {
-    result.warnings.push_back(fmt::format(
+    result.warnings.push_back(formatted(
         "The answer could not be cached in {}: {}. Set BATCHFIT_CACHE_DIR to a writable folder.",
         cache.folder().string(), error.code().message()));
   }

@@ -4,11 +4,10 @@
 #include <stdexcept>
 #include <utility>
 
-#include <fmt/format.h>
-
 #include "analysis/diagnosis.hpp"
 #include "analysis/summary.hpp"
 #include "batchfit/errors.hpp"
+#include "core/formatted.hpp"
 #include "search/explanation.hpp"
 #include "search/sweep_order.hpp"
 
@@ -59,8 +58,8 @@ Result Sweep::snapshot() const {
     std::vector<std::string> warnings = record.report.warnings;
     if (!record.passed() && log.is_passing(record.size)) {
       warnings.push_back(
-          fmt::format("Batch size {} failed once and then passed, so it may not be safe: {}",
-                      record.size, record.report.message));
+          formatted("Batch size {} failed once and then passed, so it may not be safe: {}",
+                    record.size, record.report.message));
     }
     add_new(warnings, result.warnings);
     const auto& reading = record.memory();

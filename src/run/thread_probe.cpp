@@ -3,9 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include <fmt/format.h>
-
 #include "batchfit/errors.hpp"
+#include "core/formatted.hpp"
 #include "core/quantities.hpp"
 #include "core/temperature_text.hpp"
 #include "platform/host.hpp"
@@ -104,7 +103,7 @@ void ThreadProbe::rest(double seconds) {
     return;
   }
   for (const double end = clock_.now() + seconds; clock_.now() < end;) {
-    pulse_(fmt::format("cooling down for {:.0f} s", end - clock_.now()));
+    pulse_(formatted("cooling down for {:.0f} s", end - clock_.now()));
     clock_.sleep(std::clamp(end - clock_.now(), 0.0, pulse_seconds));
   }
 }
@@ -196,7 +195,7 @@ void ThreadProbe::pulse(int threads) {
   const double now = clock_.now();
   if (now - pulsed_at_ < pulse_seconds) return;
   pulsed_at_ = now;
-  std::string activity = fmt::format("{} for {:.0f} s", count_threads(threads), now - started_at_);
+  std::string activity = formatted("{} for {:.0f} s", count_threads(threads), now - started_at_);
   {
     const std::scoped_lock lock(mutex_);
     if (const auto celsius = heat_ ? heat_->latest() : std::nullopt) {
@@ -237,9 +236,9 @@ void ThreadProbe::conclude(ThreadResult& result) {
   result.threads = most->threads;
   result.limited_by = most->threads == high_ ? "high" : "temperature";
   if (!sensor_moved_) {
-    notifier_.warn("stuck", fmt::format("The sensor read {} throughout. It may be stuck, or the "
-                                        "workload may not load the processor.",
-                                        format_celsius(first_celsius_.value_or(0))));
+    notifier_.warn("stuck", formatted("The sensor read {} throughout. It may be stuck, or the "
+                                      "workload may not load the processor.",
+                                      format_celsius(first_celsius_.value_or(0))));
   }
   if (outlasts_trials_) {
     notifier_.warn("endless",

@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include <fmt/format.h>
-
+#include "core/formatted.hpp"
 #include "core/quantities.hpp"
 #include "search/latency.hpp"
 #include "search/rate_samples.hpp"
@@ -16,23 +15,23 @@ std::string describe_memory_limit(const SearchContext& context, const Result& re
   const BatchSize largest = result.max_batch_size;
   const auto peak = context.log.peak_bytes(largest);
   const Record* failed = context.log.limit_above(largest);
-  std::string text = fmt::format("{} is the largest size found under the memory limit", largest);
+  std::string text = formatted("{} is the largest size found under the memory limit", largest);
   if (peak && result.memory_limit_bytes) {
     text +=
-        fmt::format(", at {} of {}", format_bytes(*peak), format_bytes(*result.memory_limit_bytes));
+        formatted(", at {} of {}", format_bytes(*peak), format_bytes(*result.memory_limit_bytes));
   }
-  return text + (failed != nullptr ? fmt::format("; {} went over it.", failed->size) : ".");
+  return text + (failed != nullptr ? formatted("; {} went over it.", failed->size) : ".");
 }
 
 std::string describe_limit(const SearchContext& context, const Result& result) {
   const BatchSize largest = result.max_batch_size;
   if (!result.limited_by) {
-    return fmt::format("The search did not finish; {} is the largest size that passed.", largest);
+    return formatted("The search did not finish; {} is the largest size that passed.", largest);
   }
   const Record* failed = context.log.limit_above(largest);
   const auto because = [&](std::string_view what) {
-    return fmt::format("{} is the largest size that passed: {} {}.", largest,
-                       failed != nullptr ? failed->size : largest + 1, what);
+    return formatted("{} is the largest size that passed: {} {}.", largest,
+                     failed != nullptr ? failed->size : largest + 1, what);
   };
   switch (*result.limited_by) {
     case Limit::memory_limit: return describe_memory_limit(context, result);
@@ -41,27 +40,27 @@ std::string describe_limit(const SearchContext& context, const Result& result) {
     case Limit::timeout: return because("timed out");
     case Limit::latency: return because("is over the latency limit");
     case Limit::slowdown: return because("fits but crawls, as when memory spills or swaps");
-    case Limit::dataset: return fmt::format("The dataset allows no batch above {}.", largest);
+    case Limit::dataset: return formatted("The dataset allows no batch above {}.", largest);
     case Limit::high:
-      return fmt::format("No limit found: {}, the highest size allowed, passed.", largest);
+      return formatted("No limit found: {}, the highest size allowed, passed.", largest);
     case Limit::time_budget:
       if (failed != nullptr) {
         return because(
-            fmt::format("failed ({}), and the time budget ended the search before the exact limit "
-                        "was found or headroom taken",
-                        to_string(failed->outcome())));
+            formatted("failed ({}), and the time budget ended the search before the exact limit "
+                      "was found or headroom taken",
+                      to_string(failed->outcome())));
       }
-      return fmt::format("The time budget ended the search at {}; larger sizes may fit.", largest);
+      return formatted("The time budget ended the search at {}; larger sizes may fit.", largest);
     case Limit::plateau: break;
   }
-  return fmt::format("Throughput had stopped rising, so sizes above {} were not tried.", largest);
+  return formatted("Throughput had stopped rising, so sizes above {} were not tried.", largest);
 }
 
 std::string describe_choice(const SearchContext& context, const Result& result) {
   if (!result.fastest_batch_size) return "";
   if (context.options.objective == Objective::energy) {
     if (!result.joules_per_item) return "No power was read, so this is the largest safe size. ";
-    return fmt::format(
+    return formatted(
         "{} is the smallest size within {} of the least energy, at {:.3g} J an item; {} is the "
         "fastest. ",
         result.batch_size, format_percent(context.options.tolerance), *result.joules_per_item,
@@ -72,19 +71,19 @@ std::string describe_choice(const SearchContext& context, const Result& result) 
       return size < result.max_batch_size && size != result.batch_size &&
              context.log.rate(size) > result.items_per_second;
     });
-    return fmt::format("{} is the fastest of the safe sizes{}. ", result.batch_size,
-                       outpaced ? ", allowing for noise" : "");
+    return formatted("{} is the fastest of the safe sizes{}. ", result.batch_size,
+                     outpaced ? ", allowing for noise" : "");
   }
-  return fmt::format("{} is the smallest size within {} of the fastest, {}, allowing for noise. ",
-                     result.batch_size, format_percent(context.options.tolerance),
-                     *result.fastest_batch_size);
+  return formatted("{} is the smallest size within {} of the fastest, {}, allowing for noise. ",
+                   result.batch_size, format_percent(context.options.tolerance),
+                   *result.fastest_batch_size);
 }
 
 void warn_of_inferred_limit(const TrialLog& log, const Result& result,
                             std::vector<std::string>& warnings) {
   const Record* failed = log.limit_above(result.max_batch_size);
   if (failed == nullptr || !failed->report.doubtful) return;
-  warnings.push_back(fmt::format(
+  warnings.push_back(formatted(
       "The limit is inferred: batch size {} failed with an error that has other causes too, and "
       "smaller sizes then passed. The error: {}",
       failed->size, failed->report.message));
@@ -98,7 +97,7 @@ void warn_of_disorder(const TrialLog& log, const Result& result,
         log.is_passing(record.size)) {
       continue;
     }
-    warnings.push_back(fmt::format(
+    warnings.push_back(formatted(
         "Batch size {} failed ({}) although {} passed, so a size is not safe just because it is "
         "smaller.",
         record.size, to_string(log.latest(record.size)->outcome()), result.max_batch_size));
@@ -114,7 +113,7 @@ void warn_of_disorder(const TrialLog& log, const Result& result,
         2 * before < result.memory_limit_bytes.value_or(0)) {
       continue;
     }
-    warnings.push_back(fmt::format(
+    warnings.push_back(formatted(
         "Batch size {} needed more memory ({}) than {} ({}). The allocator grows in leaps, so a "
         "smaller batch, such as the last of a dataset, can need more than the answer.",
         smaller, format_bytes(before), passing[index], format_bytes(after)));
@@ -128,7 +127,7 @@ void warn_of_reserve(const TrialLog& log, const Result& result,
   const auto& reading = log.at(result.max_batch_size).front()->memory();
   constexpr Bytes notable_fraction = 25;
   if (!reading || reading->reserve_bytes <= reading->peak_bytes / notable_fraction) return;
-  warnings.push_back(fmt::format(
+  warnings.push_back(formatted(
       "{} was kept in reserve: the allocator holds on to freed memory here, so a long run peaks "
       "higher than a short trial. MALLOC_MMAP_THRESHOLD_=131072, for the real run too, avoids "
       "that.",
@@ -139,7 +138,7 @@ void warn_of_missing_figures(const SearchContext& context, const Result& result,
                              std::vector<std::string>& warnings) {
   const std::vector<StepTime> steps = context.log.steps(result.batch_size);
   if (judge_latency(context, steps).steps_wanted > 0) {
-    warnings.push_back(fmt::format(
+    warnings.push_back(formatted(
         "The latency rests on {} steps, too few for percentile {:g}. Allow the search more time.",
         steps.size(), context.options.latency_percentile));
   }
@@ -151,9 +150,9 @@ void warn_of_missing_figures(const SearchContext& context, const Result& result,
     warnings.emplace_back("No step took measurable time, so the answer is the largest safe size.");
   } else if (noise > unsteady_noise) {
     warnings.push_back(
-        fmt::format("Timings of one size varied by about {:.0f}%, so smaller differences between "
-                    "sizes mean little. Is the machine busy with other work?",
-                    100 * noise));
+        formatted("Timings of one size varied by about {:.0f}%, so smaller differences between "
+                  "sizes mean little. Is the machine busy with other work?",
+                  100 * noise));
   }
 }
 
@@ -170,9 +169,9 @@ std::string explain(const SearchContext& context, const Result& result) {
   if (result.headroom > 0) {
     const std::string headroom = format_percent(result.headroom);
     text += context.goal == Goal::max
-                ? fmt::format(" After {} headroom, the nearest size that ran and passed is {}.",
-                              headroom, result.batch_size)
-                : fmt::format(" Sizes within {} of that are left as headroom.", headroom);
+                ? formatted(" After {} headroom, the nearest size that ran and passed is {}.",
+                            headroom, result.batch_size)
+                : formatted(" Sizes within {} of that are left as headroom.", headroom);
   }
   return text;
 }
@@ -210,9 +209,9 @@ std::string explain_nothing_fits(const SearchContext& context) {
   }
   const bool smaller_exist = context.grid.first() > 1 && failed.outcome() != Outcome::too_small &&
                              failed.outcome() != Outcome::timeout;
-  return fmt::format("Nothing fits: batch size {} failed with {} ({}). {}{}", failed.size,
-                     to_string(failed.outcome()), failed.report.message, advice,
-                     smaller_exist ? " Or allow smaller sizes." : "");
+  return formatted("Nothing fits: batch size {} failed with {} ({}). {}{}", failed.size,
+                   to_string(failed.outcome()), failed.report.message, advice,
+                   smaller_exist ? " Or allow smaller sizes." : "");
 }
 
 }  // namespace batchfit

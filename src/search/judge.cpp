@@ -2,8 +2,7 @@
 
 #include <utility>
 
-#include <fmt/format.h>
-
+#include "core/formatted.hpp"
 #include "core/quantities.hpp"
 #include "search/latency.hpp"
 
@@ -25,11 +24,10 @@ void check_memory(const std::optional<MemoryReading>& reading, TrialReport& repo
     reached += " plus a reserve of " + format_bytes(reading->reserve_bytes);
   }
   report.doubtful = false;
-  fail(
-      report, Outcome::memory_limit,
-      fmt::format("{} over the {}limit of {}",
-                  reached == format_bytes(limit) ? "went" : "reached " + reached + ",",
-                  report.device && &reading == &report.host ? "host's " : "", format_bytes(limit)));
+  fail(report, Outcome::memory_limit,
+       formatted("{} over the {}limit of {}",
+                 reached == format_bytes(limit) ? "went" : "reached " + reached + ",",
+                 report.device && &reading == &report.host ? "host's " : "", format_bytes(limit)));
 }
 
 void check_steps(const Options& options, const std::vector<StepTime>& steps, TrialReport& report) {
@@ -41,8 +39,8 @@ void check_steps(const Options& options, const std::vector<StepTime>& steps, Tri
            "used up?");
     } else if (options.timeout && step.seconds > *options.timeout) {
       fail(report, Outcome::timeout,
-           fmt::format("took {}, over the timeout of {}", format_seconds(step.seconds),
-                       format_seconds(*options.timeout)));
+           formatted("took {}, over the timeout of {}", format_seconds(step.seconds),
+                     format_seconds(*options.timeout)));
     }
   }
 }

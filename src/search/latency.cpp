@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include <fmt/format.h>
-
+#include "core/formatted.hpp"
 #include "core/quantities.hpp"
 #include "core/statistics.hpp"
 
@@ -32,9 +31,9 @@ LatencyVerdict judge_latency(const SearchContext& context, const std::vector<Ste
                         late > expected + 3 * std::sqrt(expected) + 1 ||
                         (count >= latency_probe_steps && late > count * std::max(late_share, 0.5));
   if (hopeless) {
-    return {fmt::format("took {} at percentile {:g}, over the allowed {}",
-                        format_seconds(percentile(seconds_of(steps), options.latency_percentile)),
-                        options.latency_percentile, format_seconds(*options.max_latency))};
+    return {formatted("took {} at percentile {:g}, over the allowed {}",
+                      format_seconds(percentile(seconds_of(steps), options.latency_percentile)),
+                      options.latency_percentile, format_seconds(*options.max_latency))};
   }
   const double missing = (late == 0 ? clean_steps : full_steps) - count;
   return {.steps_wanted = static_cast<int>(std::clamp(missing, 0.0, round))};

@@ -5,9 +5,8 @@
 #include <cmath>
 #include <functional>
 
-#include <fmt/format.h>
-
 #include "core/failure.hpp"
+#include "core/formatted.hpp"
 #include "search/ladder.hpp"
 #include "search/latency.hpp"
 #include "search/memory_model.hpp"
@@ -37,14 +36,14 @@ void LimitSearch::observe(const Record& record) {
     latency_has_tail_ = true;
   } else if (record.passed()) {
     if (recoveries_++ > 0) return;
-    warnings_.push_back(fmt::format(
+    warnings_.push_back(formatted(
         "Batch size {} failed and later passed: free memory changed during the search. Is the "
         "device shared? If so, leave more headroom.",
         record.size));
   } else if (record.hit_limit() && !relapsing_) {
     relapsing_ = true;
     if (relapses_++ > 0) return;
-    warnings_.push_back(fmt::format(
+    warnings_.push_back(formatted(
         "Batch size {} passed and later failed ({}): earlier trials may leak memory, or another "
         "process took some. The answer was run again after that; a fresh process may fit more.",
         record.size, to_string(record.outcome())));

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include <fmt/format.h>
+#include "core/formatted.hpp"
 
 namespace batchfit {
 namespace {
@@ -43,7 +43,7 @@ std::optional<TrialRequest> check_slowdown(SearchContext& context) {
     if (trials.size() < 2) return context.timing(suspect);
     log.overrule(
         suspect, Outcome::slowdown,
-        fmt::format("at least {:.1f} times slower per item than batch size {}", factor, reference));
+        formatted("at least {:.1f} times slower per item than batch size {}", factor, reference));
   }
   return std::nullopt;
 }

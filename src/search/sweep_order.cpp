@@ -6,10 +6,9 @@
 #include <stdexcept>
 #include <utility>
 
-#include <fmt/format.h>
-
 #include "batchfit/errors.hpp"
 #include "core/failure.hpp"
+#include "core/formatted.hpp"
 #include "core/quantities.hpp"
 #include "search/judge.hpp"
 #include "search/slowdown.hpp"
@@ -61,7 +60,7 @@ SweepOrder::SweepOrder(const Options& options, WarmUp warm_up, const std::vector
     sizes_.push_back(*size);
   }
   if (sizes_.size() > most_sizes) {
-    throw OptionError(fmt::format(
+    throw OptionError(formatted(
         "`batch_sizes` has {} sizes, and a sweep takes up to {}. Use a larger step, or tune.",
         sizes_.size(), most_sizes));
   }
@@ -167,11 +166,11 @@ bool SweepOrder::refuse_if_fatal(BatchSize size) {
       rise * (static_cast<double>(size) - upper_size) / (upper_size - lower_size);
   const Bytes capacity = upper.capacity_bytes.value_or(0);
   if (expected <= static_cast<double>(capacity)) return false;
-  context_.log.add({size}, {.outcome = Outcome::memory_limit,
-                            .message = fmt::format(
-                                "not run: it would need about {}, and this host has {} to give",
-                                format_bytes(std::llround(std::min(expected, 0x1p62))),
-                                format_bytes(capacity))});
+  context_.log.add(
+      {size}, {.outcome = Outcome::memory_limit,
+               .message = formatted("not run: it would need about {}, and this host has {} to give",
+                                    format_bytes(std::llround(std::min(expected, 0x1p62))),
+                                    format_bytes(capacity))});
   return true;
 }
 

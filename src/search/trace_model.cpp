@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include <fmt/format.h>
+#include "core/formatted.hpp"
 
 namespace batchfit {
 namespace {
@@ -137,8 +137,7 @@ bool TraceModel::is_worth_trying(BatchSize size) const {
 std::optional<std::string> TraceModel::contradiction() const {
   const Record& last = log_->records().back();
   if (last.outcome() == Outcome::out_of_memory) {
-    return fmt::format("batch size {} ran out of memory, which the trace did not predict",
-                       last.size);
+    return formatted("batch size {} ran out of memory, which the trace did not predict", last.size);
   }
   const auto misses = std::ranges::count(log_->records(), Outcome::memory_limit, &Record::outcome);
   if (misses > 2) return "sizes that the trace chose went over the limit";
@@ -154,9 +153,9 @@ std::optional<std::string> TraceModel::contradiction() const {
   const double real = point.added - anchor_->added;
   const double traced = traced_growth(anchor_->size, point.size, 1);
   if (std::abs(real - traced) <= slack) return std::nullopt;
-  return fmt::format("from batch size {:.0f} to {:.0f} the peak grew by {}, and the trace by {}",
-                     anchor_->size, point.size, format_bytes(std::llround(std::max(real, 0.0))),
-                     format_bytes(std::llround(traced)));
+  return formatted("from batch size {:.0f} to {:.0f} the peak grew by {}, and the trace by {}",
+                   anchor_->size, point.size, format_bytes(std::llround(std::max(real, 0.0))),
+                   format_bytes(std::llround(traced)));
 }
 
 }  // namespace batchfit

@@ -4,10 +4,10 @@
 #include <functional>
 #include <system_error>
 
-#include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include "batchfit/version.hpp"
+#include "core/formatted.hpp"
 #include "core/quantities.hpp"
 #include "platform/files.hpp"
 #include "platform/host.hpp"
@@ -30,10 +30,10 @@ constexpr std::uintmax_t largest_entry = 16 * mebibyte;
 // FNV-1a, which is the same on every system. The entry holds the whole key, so a clash is a miss.
 std::string file_name(const std::string& key, const std::string& setting) {
   std::uint64_t hash = 0xcbf29ce484222325;
-  for (const char letter : fmt::format("{}\n{}", key, setting)) {
+  for (const char letter : formatted("{}\n{}", key, setting)) {
     hash = (hash ^ static_cast<unsigned char>(letter)) * 0x100000001b3U;
   }
-  return fmt::format("{}{:016x}{}", prefix, hash, suffix);
+  return formatted("{}{:016x}{}", prefix, hash, suffix);
 }
 
 // What follows an entry's name in `name`, if it begins with one.
@@ -93,9 +93,9 @@ std::string describe_setting(Goal goal, const Options& options) {
   const auto add = [&](std::string_view name, const auto& value, const auto& by_default) {
     if (value == by_default) return;
     if constexpr (requires { value.has_value(); }) {
-      if (value) text += fmt::format(" {}={}", name, *value);
+      if (value) text += formatted(" {}={}", name, *value);
     } else {
-      text += fmt::format(" {}={}", name, value);
+      text += formatted(" {}={}", name, value);
     }
   };
   const Options defaults;
@@ -136,8 +136,8 @@ std::string describe_setting(Goal goal, const Options& options) {
   const HostCpus cpus = read_host_cpus();
   // Machines of one kind differ by a few MiB.
   const Bytes memory = read_host_memory().total_bytes().value_or(0);
-  return fmt::format("{}; {} x {}, {} GiB", text, cpus.usable(), cpus.model.value_or("CPU"),
-                     (memory + gibibyte / 2) / gibibyte);
+  return formatted("{}; {} x {}, {} GiB", text, cpus.usable(), cpus.model.value_or("CPU"),
+                   (memory + gibibyte / 2) / gibibyte);
 }
 
 Cache::Cache() {

@@ -5,8 +5,7 @@
 #include <set>
 #include <utility>
 
-#include <fmt/format.h>
-
+#include "core/formatted.hpp"
 #include "core/quantities.hpp"
 #include "core/text.hpp"
 #include "store/text_file.hpp"
@@ -135,7 +134,7 @@ std::string number_cell(std::optional<double> value, int decimals) {
     const double magnitude = *value != 0 ? std::floor(std::log10(std::abs(*value))) : 0;
     decimals = std::clamp(5 - static_cast<int>(magnitude), 2, 15);
   }
-  std::string text = fmt::format("{:.{}f}", *value, decimals);
+  std::string text = formatted("{:.{}f}", *value, decimals);
   if (decimals > 0) text.erase(text.find_last_not_of('0') + 1);
   if (text.ends_with('.')) text.pop_back();
   return text;
@@ -175,7 +174,7 @@ CsvTable::CsvTable(std::string_view text, std::filesystem::path file, std::strin
     return;
   }
   if (open_quote) refuse_file(file_, *open_quote, "a quote is never closed");
-  refuse_file(file_, 1, fmt::format("no line is a header with the column {}", key));
+  refuse_file(file_, 1, formatted("no line is a header with the column {}", key));
 }
 
 void CsvTable::take_rows(std::vector<Row> rows, std::size_t header) {
@@ -189,9 +188,9 @@ void CsvTable::take_rows(std::vector<Row> rows, std::size_t header) {
     }
     while (row.cells.size() > header_.size() && row.cells.back().empty()) row.cells.pop_back();
     if (row.cells.size() > header_.size()) {
-      refuse(row, fmt::format("it has {} cells, and the header {}. Put quotes around a cell that "
-                              "holds a '{}'",
-                              row.cells.size(), header_.size(), delimiter_));
+      refuse(row, formatted("it has {} cells, and the header {}. Put quotes around a cell that "
+                            "holds a '{}'",
+                            row.cells.size(), header_.size(), delimiter_));
     }
     rows_.push_back(std::move(row));
   }
@@ -252,16 +251,16 @@ std::optional<double> CsvTable::parse(std::string_view cell, bool whole, const R
     // Where that mark is the file's own, this is what its locale writes for a fraction.
     if (!mark && delimiter_ == (bare[at] == '.' ? ',' : ';')) mark = bare[at];
     if (!mark) {
-      refuse(row, fmt::format("{} is '{}', where the mark could mean decimals or thousands. Write "
-                              "it with two decimals, or with no mark",
-                              column, one_line(cell, 40)));
+      refuse(row, formatted("{} is '{}', where the mark could mean decimals or thousands. Write "
+                            "it with two decimals, or with no mark",
+                            column, one_line(cell, 40)));
     }
   }
   const auto value = with_mark(bare, mark.value_or('.'));
   constexpr double beyond_any_figure = 1e15;
   if (!value || std::abs(*value) > beyond_any_figure || (whole && *value != std::floor(*value))) {
-    refuse(row, fmt::format("{} is '{}', which is not a {}number. Correct it, or empty the cell",
-                            column, one_line(cell, 40), whole ? "whole " : ""));
+    refuse(row, formatted("{} is '{}', which is not a {}number. Correct it, or empty the cell",
+                          column, one_line(cell, 40), whole ? "whole " : ""));
   }
   return value;
 }

@@ -3,9 +3,8 @@
 #include <map>
 #include <set>
 
-#include <fmt/format.h>
-
 #include "batchfit/errors.hpp"
+#include "core/formatted.hpp"
 #include "core/regex.hpp"
 #include "core/shell_words.hpp"
 #include "core/text.hpp"
@@ -94,9 +93,9 @@ std::vector<Job> read_job_file(const std::filesystem::path& file, bool shell) {
       unnamed.emplace_back(jobs.size() - 1, name_for(command));
     } else if (const auto [first, is_new] = given_names.emplace(name, number); !is_new) {
       refuse_file(shown, number,
-                  fmt::format("the name '{}' is a duplicate of line {}, and both would write one "
-                              "log. Rename one",
-                              one_line(name), first->second));
+                  formatted("the name '{}' is a duplicate of line {}, and both would write one "
+                            "log. Rename one",
+                            one_line(name), first->second));
     }
   }
   if (jobs.empty()) refuse_file(shown, 0, "it has no job. Put a command on each line");
@@ -106,7 +105,7 @@ std::vector<Job> read_job_file(const std::filesystem::path& file, bool shell) {
     std::string& name = jobs[index].name;
     while (name.empty() || !given_names.emplace(name, 0).second) {
       const int use = ++uses[stem];
-      name = use == 1 ? stem : fmt::format("{}+{}", stem, use);
+      name = use == 1 ? stem : formatted("{}+{}", stem, use);
     }
   }
   return jobs;

@@ -6,9 +6,8 @@
 #include <system_error>
 #include <utility>
 
-#include <fmt/format.h>
-
 #include "batchfit/errors.hpp"
+#include "core/formatted.hpp"
 #include "core/shell_words.hpp"
 #include "core/text.hpp"
 #include "platform/files.hpp"
@@ -26,7 +25,7 @@ std::string as_ascii(std::string_view bytes) {
   std::string text;
   for (const char byte : bytes) {
     const auto code = static_cast<unsigned char>(byte);
-    text += code < 0x80 && byte != '%' ? std::string(1, byte) : fmt::format("%{:02X}", code);
+    text += code < 0x80 && byte != '%' ? std::string(1, byte) : formatted("%{:02X}", code);
   }
   return text;
 }
@@ -39,21 +38,21 @@ void check_job(const Job& job) {
   const bool has_control = std::ranges::any_of(
       name, [](unsigned char letter) { return letter < ' ' || letter == 0x7F; });
   if (name.find_first_of("/\\") != std::string::npos || name == "." || name == "..") {
-    throw OptionError(fmt::format(
-        "The name '{}' is a path, and could leave the log folder. Use a plain file name.",
-        one_line(name)));
+    throw OptionError(
+        formatted("The name '{}' is a path, and could leave the log folder. Use a plain file name.",
+                  one_line(name)));
   }
   if (name.empty() || name.size() > longest_name || has_control) {
-    throw OptionError(fmt::format(
-        "The name '{}' cannot name a log file. Use 1 to {} bytes, with no control code.",
-        one_line(name, 80), longest_name));
+    throw OptionError(
+        formatted("The name '{}' cannot name a log file. Use 1 to {} bytes, with no control code.",
+                  one_line(name, 80), longest_name));
   }
   if (job.argv.empty()) {
-    throw OptionError(fmt::format("The job '{}' has no command. Give it one.", one_line(name)));
+    throw OptionError(formatted("The job '{}' has no command. Give it one.", one_line(name)));
   }
   for (const std::string& argument : job.argv) {
     if (argument.find('\0') == std::string::npos) continue;
-    throw OptionError(fmt::format(
+    throw OptionError(formatted(
         "The command of '{}' holds a zero byte, which no program can be given. Remove it.",
         one_line(name)));
   }
@@ -65,8 +64,8 @@ void check_jobs(const std::vector<Job>& jobs) {
     check_job(job);
     if (names.insert(job.name).second) continue;
     throw OptionError(
-        fmt::format("The name '{}' is a duplicate, and both jobs would write one log. Rename one.",
-                    one_line(job.name)));
+        formatted("The name '{}' is a duplicate, and both jobs would write one log. Rename one.",
+                  one_line(job.name)));
   }
 }
 
@@ -92,8 +91,8 @@ JobLogs::JobLogs(fs::path folder, const fs::path& working_folder)
     append_to(folder_ / journal_name, is_torn ? "\n" : "");
   } catch (const std::system_error& error) {
     throw OptionError(
-        fmt::format("The logs cannot be written in '{}': {}. Give a writable folder as `log_dir`.",
-                    one_line(fs::absolute(folder_ / "").string()), error.code().message()));
+        formatted("The logs cannot be written in '{}': {}. Give a writable folder as `log_dir`.",
+                  one_line(fs::absolute(folder_ / "").string()), error.code().message()));
   }
 }
 

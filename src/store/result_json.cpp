@@ -5,9 +5,8 @@
 #include <stdexcept>
 #include <type_traits>
 
-#include <fmt/format.h>
-
 #include "batchfit/version.hpp"
+#include "core/formatted.hpp"
 #include "core/text.hpp"
 
 namespace batchfit {
@@ -183,7 +182,7 @@ struct Reader {
       if (found != json.end() && !found->is_null()) read_into(*found, value);
     } catch (const Json::exception&) {
       throw std::invalid_argument(
-          fmt::format("\"{}\" cannot be {}", name, one_line(to_text(*found), 40)));
+          formatted("\"{}\" cannot be {}", name, one_line(to_text(*found), 40)));
     }
   }
 };
@@ -214,7 +213,7 @@ void read_number(const Json& json, Value& value) {
   // Nothing is near these, and sums of such figures still cannot overflow.
   constexpr double most = std::same_as<Value, int> ? 1e9 : 0x1p55;
   if (const auto number = json.get<double>(); std::abs(number) > most && std::integral<Value>) {
-    throw std::invalid_argument(fmt::format("{:g} is out of range", number));
+    throw std::invalid_argument(formatted("{:g} is out of range", number));
   }
   json.get_to(value);
 }
@@ -231,7 +230,7 @@ void read_into(const Json& json, Value& value) {
       value = static_cast<Value>(index);
       if (to_string(value) == name) return;
     }
-    throw std::invalid_argument(fmt::format("\"{}\" is no goal, outcome or limit", one_line(name)));
+    throw std::invalid_argument(formatted("\"{}\" is no goal, outcome or limit", one_line(name)));
   } else if constexpr (List<Value>) {
     for (const Json& item : json.get_ref<const Json::array_t&>()) {
       if (!item.is_null()) read_into(item, value.emplace_back());
@@ -265,9 +264,9 @@ Result result_from(const Json& json) {
   }
   if (json["schema_version"] != Result::schema_version) {
     throw std::invalid_argument(
-        fmt::format("it has schema_version {}, and this release reads {}. Upgrade batchfit if it "
-                    "is from a later one",
-                    one_line(to_text(json["schema_version"]), 20), Result::schema_version));
+        formatted("it has schema_version {}, and this release reads {}. Upgrade batchfit if it "
+                  "is from a later one",
+                  one_line(to_text(json["schema_version"]), 20), Result::schema_version));
   }
   Result result;
   read_into(json, result);

@@ -3,10 +3,9 @@
 #include <algorithm>
 #include <system_error>
 
-#include <fmt/format.h>
-
 #include "analysis/diagnosis.hpp"
 #include "batchfit/errors.hpp"
+#include "core/formatted.hpp"
 #include "core/regex.hpp"
 #include "core/text.hpp"
 #include "platform/files.hpp"
@@ -34,20 +33,18 @@ bool is_of_a_run(const fs::path& file) {
 
 [[noreturn]] void refuse_folder(const fs::path& path, const std::error_code& error) {
   throw OptionError(
-      fmt::format("The folder '{}' cannot be written: {}. Name another with `output_dir`.",
-                  one_line(path.string()), error.message()));
+      formatted("The folder '{}' cannot be written: {}. Name another with `output_dir`.",
+                one_line(path.string()), error.message()));
 }
 
 }  // namespace
 
-std::string RunFolder::samples_name(BatchSize size) {
-  return fmt::format("batch_{}_gpu.csv", size);
-}
+std::string RunFolder::samples_name(BatchSize size) { return formatted("batch_{}_gpu.csv", size); }
 
 RunFolder::RunFolder(const fs::path& path) : path_(path), lock_(lock_folder(path)) {
   if (lock_) return;
-  throw OptionError(fmt::format("Another batchfit is writing to '{}'. Wait for it, or stop it.",
-                                one_line(path.string())));
+  throw OptionError(formatted("Another batchfit is writing to '{}'. Wait for it, or stop it.",
+                              one_line(path.string())));
 }
 
 RunFolder RunFolder::create(const fs::path& path) {
@@ -57,7 +54,7 @@ RunFolder RunFolder::create(const fs::path& path) {
   RunFolder folder(path);
   const std::vector<fs::path> present = entries_of(path);
   if (std::ranges::any_of(present, is_of_a_run)) {
-    throw OptionError(fmt::format(
+    throw OptionError(formatted(
         "'{}' holds an earlier run, which is never overwritten. Name another `output_dir`, or go "
         "on with that sweep through `resume`.",
         one_line(path.string())));
@@ -79,7 +76,7 @@ RunFolder RunFolder::create_dated() {
   std::erase_if(time, [](char letter) { return letter == '-' || letter == ':'; });
   const std::string name = "batch_debug_" + replace_all(time, " ", "_");
   for (int count = 1;; ++count) {
-    const fs::path path = count == 1 ? name : fmt::format("{}_{}", name, count);
+    const fs::path path = count == 1 ? name : formatted("{}_{}", name, count);
     std::error_code error;
     if (fs::create_directory(path, error)) return create(path);
     if (error && error != std::errc::file_exists) refuse_folder(path, error);
@@ -88,8 +85,8 @@ RunFolder RunFolder::create_dated() {
 
 RunFolder RunFolder::reopen(const fs::path& path) {
   if (std::error_code ignored; !fs::is_directory(path, ignored)) {
-    throw OptionError(fmt::format("`resume` needs the folder of a sweep, and '{}' is none.",
-                                  one_line(path.string())));
+    throw OptionError(formatted("`resume` needs the folder of a sweep, and '{}' is none.",
+                                one_line(path.string())));
   }
   return RunFolder(path);
 }
@@ -98,8 +95,8 @@ SweepPlan RunFolder::read_plan(const fs::path& path) {
   const fs::path file = path / plan_name;
   if (std::error_code ignored; !fs::exists(file, ignored)) {
     throw OptionError(
-        fmt::format("`resume` needs a folder that 'batchfit sweep' wrote, and '{}' has no {}.",
-                    one_line(path.string()), plan_name));
+        formatted("`resume` needs a folder that 'batchfit sweep' wrote, and '{}' has no {}.",
+                  one_line(path.string()), plan_name));
   }
   const Json json = parse_json(read_text_file(file), file);
   try {
@@ -114,7 +111,7 @@ fs::path RunFolder::open_size(BatchSize size) const {
   if (const fs::path samples = path_ / samples_name(size); !fs::exists(samples)) {
     append_to(samples, samples_csv_header());
   }
-  fs::path log = path_ / fmt::format("batch_{}_log.txt", size);
+  fs::path log = path_ / formatted("batch_{}_log.txt", size);
   append_to(log, "");
   return log;
 }

@@ -6,11 +6,11 @@
 #include <map>
 #include <utility>
 
-#include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include "analysis/diagnosis.hpp"
 #include "analysis/summary.hpp"
+#include "core/formatted.hpp"
 #include "core/quantities.hpp"
 #include "core/statistics.hpp"
 #include "core/text.hpp"
@@ -50,7 +50,7 @@ Cells result_cells(const SizeSummary& size, const Result& result) {
           {"Throughput_seg_s", number_cell(size.items_per_second)},
           {"Detections", number_cell(run.detections)},
           {"TotalVRAM_GB", in_units(gpu_bytes(size), gibibyte)},
-          {"LargeAlloc_GB", fmt::format("{}", fmt::join(large, ", "))},
+          {"LargeAlloc_GB", formatted("{}", fmt::join(large, ", "))},
           {"AvgGPU_Pct", number_cell(usage.average_gpu_percent, 1)},
           {"MaxGPU_Pct", number_cell(usage.max_gpu_percent, 1)},
           {"AvgMemUtil_Pct", number_cell(usage.average_memory_percent, 1)},
@@ -72,7 +72,7 @@ Cells result_cells(const SizeSummary& size, const Result& result) {
           {"MaxResident_MB", in_units(usage.max_resident_bytes, mebibyte)},
           {"Energy_J_per_item", number_cell(size.joules_per_item)},
           {"Throttled_Pct", number_cell(usage.throttled_percent, 1)},
-          {"ThrottledBy", text_cell(fmt::format("{}", fmt::join(usage.throttled_by, ", ")))},
+          {"ThrottledBy", text_cell(formatted("{}", fmt::join(usage.throttled_by, ", ")))},
           {"Unit", text_cell(result.unit)},
           {"Message", text_cell(size.message)}};
 }
@@ -90,7 +90,7 @@ Cells sample_cells(const Sample& sample, const std::string& timestamp) {
           {"Energy_J", number_cell(gpu.joules, 3)},
           {"Core_MHz", number_cell(gpu.core_mhz, 0)},
           {"Memory_MHz", number_cell(gpu.memory_mhz, 0)},
-          {"ThrottledBy", fmt::format("{}", fmt::join(reasons, ", "))},
+          {"ThrottledBy", formatted("{}", fmt::join(reasons, ", "))},
           {"CPU_Pct", number_cell(sample.cpu_percent, 1)},
           {"Resident_MB", in_units(sample.resident_bytes, mebibyte)},
           {"Phase", sample.warm_up ? "warm-up" : "timed"}};
@@ -103,7 +103,7 @@ struct Figures {
 
   std::optional<double> operator()(std::string_view column) const {
     const auto value = table.number(row, column);
-    if (value && *value < 0) table.refuse(row, fmt::format("{} is negative", column));
+    if (value && *value < 0) table.refuse(row, formatted("{} is negative", column));
     return value;
   }
   // The script writes 0 for what it could not read.
@@ -182,7 +182,7 @@ std::optional<Trial> read_trial(const Figures& figure, BatchSize size) {
   }
   if (run.exit_code.value_or(0) != 0) trial.outcome = Outcome::error;
   if (trial.outcome == Outcome::error && trial.message.empty()) {
-    trial.message = fmt::format("It exited with code {}", run.exit_code.value_or(0));
+    trial.message = formatted("It exited with code {}", run.exit_code.value_or(0));
   }
   for (int known = 1; known <= static_cast<int>(Outcome::error); ++known) {
     if (to_string(static_cast<Outcome>(known)) == outcome)
@@ -238,9 +238,9 @@ void warn_of_short_input(Result& result) {
   });
   if (result.unit != "segments" || clamped == result.trials.end()) return;
   result.warnings.push_back(
-      fmt::format("Batch size {} is above the number of segments, so it and larger ones never had "
-                  "a full batch. Use a longer recording.",
-                  clamped->batch_size));
+      formatted("Batch size {} is above the number of segments, so it and larger ones never had "
+                "a full batch. Use a longer recording.",
+                clamped->batch_size));
 }
 
 std::optional<double> seconds_of(std::string_view timestamp) {

@@ -6,9 +6,8 @@
 #include <iostream>
 #include <system_error>
 
-#include <fmt/format.h>
-
 #include "batchfit/errors.hpp"
+#include "core/formatted.hpp"
 #include "core/quantities.hpp"
 #include "core/text.hpp"
 
@@ -98,8 +97,8 @@ std::string read_text(std::istream& stream, const std::filesystem::path& file,
 }  // namespace
 
 void refuse_file(const std::filesystem::path& file, std::size_t line, std::string_view problem) {
-  throw OptionError(fmt::format("{}{}: {}.", one_line(file.string()),
-                                line > 0 ? fmt::format(", line {}", line) : "", problem));
+  throw OptionError(formatted("{}{}: {}.", one_line(file.string()),
+                              line > 0 ? formatted(", line {}", line) : "", problem));
 }
 
 std::string read_text_file(const std::filesystem::path& file) {

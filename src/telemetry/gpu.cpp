@@ -4,9 +4,8 @@
 #include <cstdlib>
 #include <functional>
 
-#include <fmt/format.h>
-
 #include "batchfit/errors.hpp"
+#include "core/formatted.hpp"
 #include "core/quantities.hpp"
 #include "core/text.hpp"
 #include "telemetry/amdgpu.hpp"
@@ -85,9 +84,9 @@ Gpus choose_gpus(const GpuInventory& inventory, const std::string& choice) {
   if (auto gpu = named(inventory.visible, trim(choice))) return {std::move(gpu)};
   std::string known;
   for (std::size_t index = 0; index < inventory.visible.size(); ++index) {
-    known += fmt::format("{} ({}), ", index, printable(inventory.visible[index]->identity().name));
+    known += formatted("{} ({}), ", index, printable(inventory.visible[index]->identity().name));
   }
-  throw OptionError(fmt::format(
+  throw OptionError(formatted(
       "`gpu` '{}' names no visible GPU. Choose from {}none; 'batchfit doctor' lists them.{}",
       one_line(choice), known, inventory.problems.empty() ? "" : " " + inventory.problems.front()));
 }

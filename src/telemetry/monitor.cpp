@@ -5,9 +5,8 @@
 #include <new>
 #include <utility>
 
-#include <fmt/format.h>
-
 #include "batchfit/errors.hpp"
+#include "core/formatted.hpp"
 #include "core/quantities.hpp"
 #include "platform/host.hpp"
 #include "platform/system.hpp"
@@ -48,8 +47,8 @@ Monitor::Monitor(const Options& options, Residence residence)
     }
   }
   if (!gpus_.empty() && readings_in(gpus_.front().at_start()).empty()) {
-    warnings_.push_back(fmt::format("GPU telemetry is unavailable: {} gives this user no readings.",
-                                    gpus_.front().gpu().identity().name));
+    warnings_.push_back(formatted("GPU telemetry is unavailable: {} gives this user no readings.",
+                                  gpus_.front().gpu().identity().name));
   }
   const auto has_power = [](const GpuLedger& gpu) {
     return gpu.at_start().watts || gpu.at_start().joules;
@@ -192,7 +191,7 @@ void Monitor::annotate(Result& result) const {
   result.telemetry = timeline_.samples();
   if (options_.monitor_interval) {
     const HostCpus cpus = read_host_cpus();
-    result.workload["cpu"] = fmt::format("{} x {}", cpus.usable(), cpus.model.value_or("CPU"));
+    result.workload["cpu"] = formatted("{} x {}", cpus.usable(), cpus.model.value_or("CPU"));
   }
   std::string names;
   for (const GpuLedger& ledger : gpus_) {
@@ -201,8 +200,8 @@ void Monitor::annotate(Result& result) const {
     if (!matters(ledger)) continue;
     names += (names.empty() ? "" : "; ") + gpu.name + (gpu.uuid.empty() ? "" : ", " + gpu.uuid);
     if (const GpuReading& start = ledger.at_start(); start.free_bytes && start.total_bytes) {
-      names += fmt::format(", {} of {} free", format_bytes(*start.free_bytes),
-                           format_bytes(*start.total_bytes));
+      names += formatted(", {} of {} free", format_bytes(*start.free_bytes),
+                         format_bytes(*start.total_bytes));
     }
   }
   if (!names.empty()) result.workload["gpu"] = names;
@@ -211,13 +210,13 @@ void Monitor::annotate(Result& result) const {
 void Monitor::warn_about(const GpuLedger& ledger, Result& result) const {
   const Gpu::Identity& gpu = ledger.gpu().identity();
   if (ledger.gpu().is_lost()) {
-    result.warnings.push_back(fmt::format(
+    result.warnings.push_back(formatted(
         "The GPU {} was lost during the run, so later readings are missing and later timings may "
         "not be its own. Look in the kernel's log, and run again once it is back.",
         gpu.name));
   }
   if (ledger.is_used() && ledger.is_shared()) {
-    result.warnings.push_back(fmt::format(
+    result.warnings.push_back(formatted(
         "Free memory on {} changed during the run, so another process uses it. The lowest limit "
         "was kept; leave more headroom if that process can grow.",
         gpu.name));
@@ -225,7 +224,7 @@ void Monitor::warn_about(const GpuLedger& ledger, Result& result) const {
   constexpr double busy_percent = 20;
   if (matters(ledger) && options_.monitor_interval && residence_ != Residence::this_process &&
       !ledger.is_used() && ledger.at_start().busy_percent > busy_percent) {
-    result.warnings.push_back(fmt::format(
+    result.warnings.push_back(formatted(
         "{} was busy before the workload began, and the workload was not seen to take memory on "
         "it. Its readings, and the findings from them, may be another process's.",
         gpu.name));

@@ -4,8 +4,7 @@
 #include <limits>
 #include <utility>
 
-#include <fmt/format.h>
-
+#include "core/formatted.hpp"
 #include "core/text.hpp"
 #include "platform/dynamic_library.hpp"
 #include "platform/system.hpp"
@@ -180,7 +179,7 @@ class NvidiaGpu final : public Gpu {
 };
 
 std::string unavailable(std::string_view cause) {
-  return fmt::format("GPU telemetry is unavailable: {}.", cause);
+  return formatted("GPU telemetry is unavailable: {}.", cause);
 }
 
 std::string explain(int code) {
@@ -190,7 +189,7 @@ std::string explain(int code) {
     case no_function: return "the NVML library lacks a function that it should have";
     case gpu_lost: return "a GPU has fallen off the bus";
     case version_mismatch: return "NVML and the driver differ in version, until a restart";
-    default: return fmt::format("NVML answered with error {}", code);
+    default: return formatted("NVML answered with error {}", code);
   }
 }
 
@@ -215,7 +214,7 @@ NvidiaGpus find_nvidia_gpus() {
   for (unsigned index = 0; index < count; ++index) {
     Handle device = nullptr;
     if (const int refusal = nvml->by_index(index, &device); refusal != success) {
-      found.problem = unavailable(fmt::format("for GPU {}, {}", index, explain(refusal)));
+      found.problem = unavailable(formatted("for GPU {}, {}", index, explain(refusal)));
     } else {
       found.gpus.push_back(std::make_shared<NvidiaGpu>(nvml, device, device));
     }

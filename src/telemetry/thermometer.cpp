@@ -4,10 +4,10 @@
 #include <set>
 #include <utility>
 
-#include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include "batchfit/errors.hpp"
+#include "core/formatted.hpp"
 #include "core/temperature_text.hpp"
 #include "core/text.hpp"
 #include "platform/files.hpp"
@@ -28,7 +28,7 @@ double present(std::optional<double> celsius, const std::string& problem) {
 std::string names_of(const std::vector<HeatSensor>& sensors) {
   std::set<std::string> names;
   for (const HeatSensor& sensor : sensors) names.insert(sensor.name());
-  return one_line(fmt::format("{}", fmt::join(names, ", ")));
+  return one_line(formatted("{}", fmt::join(names, ", ")));
 }
 
 // The hottest of a group of the kernel's sensors, which is looked for again when one fails.
@@ -89,7 +89,7 @@ class KernelThermometer : public Thermometer {
       throw NoSensorError("No CPU temperature sensor was found; most virtual machines have none.");
     }
     throw NoSensorError(
-        fmt::format("The sensor {} gives no reading.", name().value_or(one_line(wanted_))));
+        formatted("The sensor {} gives no reading.", name().value_or(one_line(wanted_))));
   }
 
   std::string wanted_;
@@ -111,10 +111,9 @@ class FunctionThermometer : public Thermometer {
     try {
       celsius = function_();
     } catch (const std::exception& error) {
-      throw NoSensorError(
-          fmt::format("The sensor ({}) failed: {}.", name_, one_line(error.what())));
+      throw NoSensorError(formatted("The sensor ({}) failed: {}.", name_, one_line(error.what())));
     }
-    return present(celsius, fmt::format("The sensor ({}) gives no reading.", name_));
+    return present(celsius, formatted("The sensor ({}) gives no reading.", name_));
   }
 
   std::string name_;
@@ -146,12 +145,12 @@ class CommandThermometer : public Thermometer {
     tree.stop(0, keep);
     if (!status) throw NoSensorError("The sensor command gave no answer in 5 s.");
     if (status->code != 0) {
-      throw NoSensorError(fmt::format("The sensor command {}{}{}.", status->description,
-                                      trim(errors).empty() ? "" : ": ", one_line(errors)));
+      throw NoSensorError(formatted("The sensor command {}{}{}.", status->description,
+                                    trim(errors).empty() ? "" : ": ", one_line(errors)));
     }
     return present(
         parse_temperature(output),
-        fmt::format("The sensor command printed no temperature, but '{}'.", one_line(output, 80)));
+        formatted("The sensor command printed no temperature, but '{}'.", one_line(output, 80)));
   }
 
   std::string command_;
@@ -160,16 +159,16 @@ class CommandThermometer : public Thermometer {
 std::unique_ptr<Thermometer> open_gpu(const std::string& choice) {
   const GpuInventory inventory = find_gpus();
   if (inventory.visible.empty()) {
-    throw NoSensorError(fmt::format("No GPU is visible, so its temperature cannot be read.{}{}",
-                                    inventory.problems.empty() ? "" : " ",
-                                    fmt::join(inventory.problems, " ")));
+    throw NoSensorError(formatted("No GPU is visible, so its temperature cannot be read.{}{}",
+                                  inventory.problems.empty() ? "" : " ",
+                                  fmt::join(inventory.problems, " ")));
   }
   Gpus gpus;
   try {
     gpus = choose_gpus(inventory, choice);
   } catch (const OptionError&) {
-    throw NoSensorError(fmt::format("There is no GPU '{}'; 'batchfit doctor' lists the {} visible.",
-                                    one_line(choice), inventory.visible.size()));
+    throw NoSensorError(formatted("There is no GPU '{}'; 'batchfit doctor' lists the {} visible.",
+                                  one_line(choice), inventory.visible.size()));
   }
   const std::string name = choice.empty() ? "gpu" : "gpu:" + one_line(choice);
   return std::make_unique<FunctionThermometer>(name, [gpus] {
@@ -199,7 +198,7 @@ std::unique_ptr<Thermometer> open_named(const std::string& name) {
     return std::make_unique<FunctionThermometer>(
         one_line(name), [file] { return parse_temperature(read_kernel_file(file)); });
   }
-  throw NoSensorError(fmt::format(
+  throw NoSensorError(formatted(
       "There is no sensor or file '{}'. {}", one_line(name),
       all.empty() ? "This machine lists no sensor: name a file that holds the temperature, or gpu."
                   : "'batchfit doctor' lists these: " + names_of(all) + "."));
@@ -211,7 +210,7 @@ std::optional<double> Thermometer::read(const std::stop_token& stop) {
   try {
     const double celsius = measure(stop);
     if (is_plausible(celsius)) return celsius;
-    problem_ = fmt::format("The sensor reads {:g} °C, which is impossible.", celsius);
+    problem_ = formatted("The sensor reads {:g} °C, which is impossible.", celsius);
   } catch (const std::exception& error) {
     problem_ = error.what();
   }

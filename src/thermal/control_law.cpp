@@ -7,7 +7,7 @@
 namespace batchfit {
 
 // Gains are in units of the load that makes one degree, which is how they suit any machine. They
-// were fitted on several hundred simulated machines; docs/thermal.md has the ranges.
+// were fitted on several hundred simulated machines; docs/benchmarks.md has the ranges.
 struct ControlLaw::Tuning {
   TemperatureFilter::Noise noise;
   double proportional;

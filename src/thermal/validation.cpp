@@ -3,9 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include <fmt/format.h>
-
 #include "batchfit/errors.hpp"
+#include "core/formatted.hpp"
 
 namespace batchfit {
 namespace {
@@ -15,19 +14,19 @@ constexpr int most_threads = 65536;
 void require_temperature(std::string_view name, double celsius) {
   if (celsius > 0 && celsius <= 150) return;
   throw OptionError(
-      fmt::format("`{}` must be in °C, above 0 and at most 150, not {}.", name, celsius));
+      formatted("`{}` must be in °C, above 0 and at most 150, not {}.", name, celsius));
 }
 
 void require_interval(std::string_view name, double seconds) {
   constexpr double day = 86400;
   if (seconds > 0 && seconds <= day) return;
   throw OptionError(
-      fmt::format("`{}` must be a number of seconds above 0, up to a day, not {}.", name, seconds));
+      formatted("`{}` must be a number of seconds above 0, up to a day, not {}.", name, seconds));
 }
 
 void require_count(std::string_view name, int count) {
   if (count >= 1 && count <= most_threads) return;
-  throw OptionError(fmt::format("`{}` must be from 1 to {}, not {}.", name, most_threads, count));
+  throw OptionError(formatted("`{}` must be from 1 to {}, not {}.", name, most_threads, count));
 }
 
 int require_range(std::string_view low_name, int low, std::string_view high_name,
@@ -36,8 +35,8 @@ int require_range(std::string_view low_name, int low, std::string_view high_name
   if (!high) return std::max(low, usable_cpus);
   require_count(high_name, *high);
   if (low <= *high) return *high;
-  throw OptionError(fmt::format("`{}` ({}) is above `{}` ({}). Lower one, or raise the other.",
-                                low_name, low, high_name, *high));
+  throw OptionError(formatted("`{}` ({}) is above `{}` ({}). Lower one, or raise the other.",
+                              low_name, low, high_name, *high));
 }
 
 void require_one_sensor(const Sensor& sensor, const std::string& command) {
@@ -50,7 +49,7 @@ void require_one_sensor(const Sensor& sensor, const std::string& command) {
 
 void require_not_negative(std::string_view name, double value) {
   if (std::isfinite(value) && value >= 0) return;
-  throw OptionError(fmt::format("`{}` must be a number from 0 up, not {}.", name, value));
+  throw OptionError(formatted("`{}` must be a number from 0 up, not {}.", name, value));
 }
 
 int validate(const ControllerOptions& options, int usable_cpus) {

@@ -5,10 +5,9 @@
 #include <system_error>
 #include <utility>
 
-#include <fmt/format.h>
-
 #include "analysis/startup.hpp"
 #include "batchfit/errors.hpp"
+#include "core/formatted.hpp"
 #include "core/quantities.hpp"
 #include "core/size_grid.hpp"
 #include "core/text.hpp"
@@ -26,7 +25,7 @@ void validate(const Command& command) {
         "`from_env` if it reads BATCHFIT_BATCH_SIZE.");
   }
   if (command.items && !(std::isfinite(*command.items) && *command.items > 0)) {
-    throw OptionError(fmt::format("`items` must be above 0, not {}.", *command.items));
+    throw OptionError(formatted("`items` must be above 0, not {}.", *command.items));
   }
 }
 
@@ -82,7 +81,7 @@ TrialReport CommandWorkload::run(const TrialRequest& request) {
 std::optional<StepTime> CommandWorkload::run_once(BatchSize size, const Supervisor::Limits& limits,
                                                   TrialReport& report) {
   const Launch launch = prepare_run(size);
-  supervisor_.begin(fmt::format("batch size {}", size));
+  supervisor_.begin(formatted("batch size {}", size));
   try {
     supervisor_.start(launch);
   } catch (const std::system_error& error) {
@@ -113,7 +112,7 @@ std::optional<StepTime> CommandWorkload::run_once(BatchSize size, const Supervis
     return count_work(size, report);
   }
   supervisor_.report_failure(
-      fmt::format("At batch size {}, the command {}", size, status.description), report);
+      formatted("At batch size {}, the command {}", size, status.description), report);
   return std::nullopt;
 }
 
@@ -131,11 +130,11 @@ std::optional<StepTime> CommandWorkload::count_work(BatchSize size, TrialReport&
 
   report.outcome = Outcome::error;
   const std::string option = "--" + replace_all(figure_option(), "_", "-");
-  report.message = printed_figure_ ? fmt::format("{} matched '{}', which is not a number above 0",
-                                                 option, one_line(*printed_figure_))
+  report.message = printed_figure_ ? formatted("{} matched '{}', which is not a number above 0",
+                                               option, one_line(*printed_figure_))
                                    : option + " matched no line";
   report.error = std::make_exception_ptr(WorkloadError(supervisor_.with_last_output(
-      fmt::format("At batch size {}, the command succeeded but {}", size, report.message))));
+      formatted("At batch size {}, the command succeeded but {}", size, report.message))));
   return std::nullopt;
 }
 

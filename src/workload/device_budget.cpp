@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include <fmt/format.h>
-
+#include "core/formatted.hpp"
 #include "core/quantities.hpp"
 
 namespace batchfit {
@@ -47,8 +46,8 @@ std::optional<MemoryReading> DeviceBudget::read(const DeviceMemory& now) {
 void DeviceBudget::warn_if_short(TrialReport& report) {
   if (const auto asked = std::exchange(refused_, std::nullopt)) {
     report.warnings.push_back(
-        fmt::format("The memory limit is {}, but the device can spare only {}, so that applies.",
-                    format_bytes(*asked), format_bytes(limit_)));
+        formatted("The memory limit is {}, but the device can spare only {}, so that applies.",
+                  format_bytes(*asked), format_bytes(limit_)));
   }
 }
 

@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include <fmt/format.h>
-
+#include "core/formatted.hpp"
 #include "core/quantities.hpp"
 #include "platform/host.hpp"
 
@@ -53,8 +52,8 @@ void MemoryBudget::warn_if_short(bool reports_own_peak, TrialReport& report) {
   if (monitor_ != nullptr && monitor_->may_use_gpu()) return;
   warned_ = true;
   report.warnings.push_back(
-      fmt::format("The memory limit is {}, but this host can spare only {}, so that applies.",
-                  format_bytes(*limit_.bytes()), format_bytes(*host)));
+      formatted("The memory limit is {}, but this host can spare only {}, so that applies.",
+                format_bytes(*limit_.bytes()), format_bytes(*host)));
 }
 
 }  // namespace batchfit

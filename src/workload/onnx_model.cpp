@@ -5,9 +5,8 @@
 #include <fstream>
 #include <system_error>
 
-#include <fmt/format.h>
-
 #include "batchfit/errors.hpp"
+#include "core/formatted.hpp"
 #include "core/text.hpp"
 #include "onnx_scripts.hpp"
 #include "platform/host.hpp"
@@ -23,17 +22,17 @@ def load(name, scope): exec(compile(sys.stdin.buffer.read(int(sys.stdin.buffer.r
 load("onnx_inputs.py", vars(sys.modules.setdefault("onnx_inputs", type(sys)("onnx_inputs"))))
 load("onnx_worker.py", globals()))";
 
-std::string framed(std::string_view script) { return fmt::format("{}\n{}", script.size(), script); }
+std::string framed(std::string_view script) { return formatted("{}\n{}", script.size(), script); }
 
 void require_readable(const std::string& path) {
   std::error_code ignored;
   if (std::filesystem::is_directory(path, ignored)) {
     throw OptionError(
-        fmt::format("The model '{}' is a folder. Name the .onnx file in it.", one_line(path)));
+        formatted("The model '{}' is a folder. Name the .onnx file in it.", one_line(path)));
   }
   if (!std::ifstream(path)) {
-    throw OptionError(fmt::format("The model '{}' cannot be read: {}. Check the path.",
-                                  one_line(path), std::generic_category().message(errno)));
+    throw OptionError(formatted("The model '{}' cannot be read: {}. Check the path.",
+                                one_line(path), std::generic_category().message(errno)));
   }
 }
 
@@ -53,7 +52,7 @@ std::string default_python() {
 Worker make_onnx_worker(const OnnxModel& model) {
   require_readable(model.path);
   if (model.threads && *model.threads < 1) {
-    throw OptionError(fmt::format("`threads` must be 1 or more, not {}.", *model.threads));
+    throw OptionError(formatted("`threads` must be 1 or more, not {}.", *model.threads));
   }
   const std::string python = model.python.value_or(default_python());
   require_program(python, "The interpreter for `python`");
@@ -63,7 +62,7 @@ Worker make_onnx_worker(const OnnxModel& model) {
                 .reports_own_peak = false,
                 .can_profile = model.profile_folder.has_value()};
   const auto add = [&](std::string_view flag, const auto& value) {
-    worker.argv.push_back(fmt::format("--{}={}", flag, value));
+    worker.argv.push_back(formatted("--{}={}", flag, value));
   };
   if (model.provider) add("provider", *model.provider);
   if (model.batch_axis) add("batch-axis", *model.batch_axis);

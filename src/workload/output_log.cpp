@@ -5,9 +5,8 @@
 #include <system_error>
 #include <utility>
 
-#include <fmt/format.h>
-
 #include "batchfit/errors.hpp"
+#include "core/formatted.hpp"
 #include "core/text.hpp"
 
 namespace batchfit {
@@ -21,8 +20,8 @@ OutputLog::OutputLog(std::optional<std::filesystem::path> path) : path_(std::mov
   try {
     if (path_) file_ = open_for_append(*path_);
   } catch (const std::system_error& error) {
-    throw OptionError(fmt::format("`log` cannot be written: {}. Give a file in a writable folder.",
-                                  one_line(error.what())));
+    throw OptionError(formatted("`log` cannot be written: {}. Give a file in a writable folder.",
+                                one_line(error.what())));
   }
 }
 

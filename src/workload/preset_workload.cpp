@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <utility>
 
-#include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include "batchfit/errors.hpp"
+#include "core/formatted.hpp"
 #include "core/quantities.hpp"
 #include "core/size_grid.hpp"
 #include "core/text.hpp"
@@ -27,25 +27,25 @@ std::string program_of(const PresetChoice& choice) {
     if (find_program(candidate)) return candidate;
   }
   throw OptionError(
-      fmt::format("{} is neither in this folder nor on PATH. Name it with `program`.", name));
+      formatted("{} is neither in this folder nor on PATH. Name it with `program`.", name));
 }
 
 void validate(const PresetChoice& choice, const Preset& preset, const Options& options) {
   if (choice.inputs.empty()) {
     throw OptionError(
-        fmt::format("The {} preset needs a file to work on. Name it with `input`.", preset.name));
+        formatted("The {} preset needs a file to work on. Name it with `input`.", preset.name));
   }
   for (const std::string& input : choice.inputs) {
     if (std::error_code ignored; fs::exists(input, ignored)) continue;
-    throw OptionError(fmt::format("`input` '{}' does not exist. Check the path.", one_line(input)));
+    throw OptionError(formatted("`input` '{}' does not exist. Check the path.", one_line(input)));
   }
   if (choice.confidence && !(*choice.confidence >= 0 && *choice.confidence <= 1)) {
     throw OptionError(
-        fmt::format("`confidence` must be from 0 to 1, such as 0.8, not {}.", *choice.confidence));
+        formatted("`confidence` must be from 0 to 1, such as 0.8, not {}.", *choice.confidence));
   }
   if (const BatchSize last = SizeGrid(options).last(); last > preset.largest_size) {
-    throw OptionError(fmt::format("{} takes batch sizes up to {}. Take {} out of `batch_sizes`.",
-                                  preset.name, preset.largest_size, last));
+    throw OptionError(formatted("{} takes batch sizes up to {}. Take {} out of `batch_sizes`.",
+                                preset.name, preset.largest_size, last));
   }
 }
 
@@ -105,7 +105,7 @@ Launch PresetWorkload::prepare_run(BatchSize size) {
   for (std::string& input : inputs) input.insert(0, input.starts_with('-') ? "./" : "");
   const std::map<std::string, std::vector<std::string>> values{
       {"{batch}", {std::to_string(size)}},
-      {"{confidence}", {fmt::format("{}", choice_.confidence.value_or(preset_.confidence))}},
+      {"{confidence}", {formatted("{}", choice_.confidence.value_or(preset_.confidence))}},
       {"{scratch}", {output.string()}},
       {"{extra}", choice_.extra},
       {"{input}", inputs}};
@@ -143,10 +143,10 @@ std::optional<StepTime> PresetWorkload::count_work(BatchSize size, TrialReport& 
   const double items = counted != items_.end() ? counted->sum.value_or(0) : 0;
   if (failed_ || items <= 0) {
     const std::string what =
-        fmt::format("{} exited with code 0, but {}", preset_.name,
-                    failed_ ? "did not process its input" : "reported no " + preset_.unit);
+        formatted("{} exited with code 0, but {}", preset_.name,
+                  failed_ ? "did not process its input" : "reported no " + preset_.unit);
     const Failure failure =
-        supervisor().report_failure(fmt::format("At batch size {}, {}", size, what), report);
+        supervisor().report_failure(formatted("At batch size {}, {}", size, what), report);
     report.message = failure.rule.empty() ? what : what + ": " + failure.message;
     return std::nullopt;
   }
@@ -162,8 +162,8 @@ std::optional<StepTime> PresetWorkload::count_work(BatchSize size, TrialReport& 
   if (items < static_cast<double>(size)) {
     report.outcome = Outcome::size_limit;
     report.rule = short_input_rule;
-    report.message = fmt::format("the input has only {:.0f} {}, so {} used a smaller batch. {}",
-                                 items, preset_.unit, preset_.name, preset_.short_input_advice);
+    report.message = formatted("the input has only {:.0f} {}, so {} used a smaller batch. {}",
+                               items, preset_.unit, preset_.name, preset_.short_input_advice);
     return std::nullopt;
   }
   return StepTime{counted->seconds > 0 ? counted->seconds : supervisor().exit_status().seconds,
@@ -179,7 +179,7 @@ void PresetWorkload::annotate(Result& result) const {
   names.reserve(providers_.size());
   for (const auto& [name, sizes] : providers_) names.push_back(name);
   if (!names.empty()) {
-    result.workload["provider"] = fmt::format("{}", fmt::join(names, ", "));
+    result.workload["provider"] = formatted("{}", fmt::join(names, ", "));
   } else if (items_in_input_) {
     result.workload["provider"] = "not reported by this release of " + preset_.name;
   }
@@ -188,7 +188,7 @@ void PresetWorkload::annotate(Result& result) const {
   constexpr double fewest_batches = 4;
   const auto largest = static_cast<double>(result.max_batch_size);
   if (items_in_input_ && *items_in_input_ < fewest_batches * largest) {
-    result.warnings.push_back(fmt::format(
+    result.warnings.push_back(formatted(
         "The input is short: its {:.0f} {} fill few batches of {}, and the last is padded, which "
         "counts against large sizes. {}",
         *items_in_input_, preset_.unit, result.max_batch_size, preset_.short_input_advice));
@@ -201,11 +201,11 @@ std::vector<std::string> PresetWorkload::provider_warnings() const {
     const bool on_cpu = to_lower(name).starts_with("cpu") &&
                         std::ranges::count(choice_.extra, preset_.cpu_argument) == 0;
     if (providers_.size() > 1) {
-      warnings.push_back(fmt::format("{} ran on {} at batch size {}, and not at the others.",
-                                     preset_.name, name, fmt::join(sizes, ", ")));
+      warnings.push_back(formatted("{} ran on {} at batch size {}, and not at the others.",
+                                   preset_.name, name, fmt::join(sizes, ", ")));
     } else if (on_cpu) {
-      warnings.push_back(fmt::format("{} ran on the CPU, so this says nothing about a GPU. {}",
-                                     preset_.name, preset_.cpu_advice));
+      warnings.push_back(formatted("{} ran on the CPU, so this says nothing about a GPU. {}",
+                                   preset_.name, preset_.cpu_advice));
     }
   }
   return warnings;

@@ -1,8 +1,7 @@
 #include "workload/presets.hpp"
 
-#include <fmt/format.h>
-
 #include "batchfit/errors.hpp"
+#include "core/formatted.hpp"
 #include "core/text.hpp"
 
 namespace batchfit {
@@ -53,8 +52,7 @@ const Preset& find_preset(std::string_view name) {
     if (preset.name == to_lower(name)) return preset;
     known += (known.empty() ? "" : ", ") + preset.name;
   }
-  throw OptionError(
-      fmt::format("`preset` '{}' is unknown. Choose from: {}.", one_line(name), known));
+  throw OptionError(formatted("`preset` '{}' is unknown. Choose from: {}.", one_line(name), known));
 }
 
 }  // namespace batchfit

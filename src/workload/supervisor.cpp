@@ -3,9 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include <fmt/format.h>
-
 #include "batchfit/errors.hpp"
+#include "core/formatted.hpp"
 #include "core/quantities.hpp"
 #include "core/text.hpp"
 #include "platform/host.hpp"
@@ -176,12 +175,11 @@ void require_program(const std::string& name, std::string_view role) {
   } else if (name.find(' ') != std::string::npos) {
     fix = "No shell runs the command: give each argument separately, or use sh -c '...'.";
   }
-  throw OptionError(
-      fmt::format("{} '{}' was not found as a program. {}", role, one_line(name), fix));
+  throw OptionError(formatted("{} '{}' was not found as a program. {}", role, one_line(name), fix));
 }
 
 void refuse_unstartable(const std::system_error& error) {
-  throw OptionError(fmt::format(
+  throw OptionError(formatted(
       "The command cannot be started: {}. If it is a script, check its #! line and line endings.",
       one_line(error.what())));
 }
@@ -190,7 +188,7 @@ Regex figure_pattern(const std::string& pattern, std::string_view option) {
   Regex regex(pattern, option);
   if (regex.has_group()) return regex;
   throw OptionError(
-      fmt::format("`{}` needs parentheses around the number, as in '([0-9.]+) items'.", option));
+      formatted("`{}` needs parentheses around the number, as in '([0-9.]+) items'.", option));
 }
 
 }  // namespace batchfit

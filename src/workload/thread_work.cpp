@@ -2,9 +2,8 @@
 
 #include <system_error>
 
-#include <fmt/format.h>
-
 #include "batchfit/errors.hpp"
+#include "core/formatted.hpp"
 #include "core/line_splitter.hpp"
 #include "core/quantities.hpp"
 #include "core/regex.hpp"
@@ -43,8 +42,8 @@ class Output {
     std::string shown;
     for (const std::string& line : last_lines_) shown.append("\n  ").append(printable(line));
     throw WorkloadError(
-        fmt::format("With {} thread{}, the command {}. {}{}", threads, threads == 1 ? "" : "s",
-                    what, shown.empty() ? "It printed nothing." : "Its last output:", shown));
+        formatted("With {} thread{}, the command {}. {}{}", threads, threads == 1 ? "" : "s", what,
+                  shown.empty() ? "It printed nothing." : "Its last output:", shown));
   }
 
  private:

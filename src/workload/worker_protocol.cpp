@@ -4,8 +4,7 @@
 #include <array>
 #include <utility>
 
-#include <fmt/format.h>
-
+#include "core/formatted.hpp"
 #include "core/quantities.hpp"
 #include "core/text.hpp"
 
@@ -32,9 +31,9 @@ WorkerMessage parse_figures(std::string_view text) {
     if (name != "seconds" && name != "items" && name != "peak_bytes") continue;
     const double value = parse_number(field.substr(equals + 1)).value_or(-1);
     if (value < 0 || value > 0x1p62) {
-      return {.text = fmt::format("'{}' is not a name, = and a number of zero or more with a "
-                                  "decimal point",
-                                  one_line(field))};
+      return {.text = formatted("'{}' is not a name, = and a number of zero or more with a "
+                                "decimal point",
+                                one_line(field))};
     }
     if (name == "seconds") message.measurement.seconds = value;
     if (name == "items") message.measurement.items = value;

@@ -4,9 +4,8 @@
 #include <system_error>
 #include <utility>
 
-#include <fmt/format.h>
-
 #include "batchfit/errors.hpp"
+#include "core/formatted.hpp"
 #include "core/quantities.hpp"
 #include "core/text.hpp"
 #include "search/trial_log.hpp"
@@ -78,7 +77,7 @@ TrialReport WorkerWorkload::run(const TrialRequest& request) {
     supervisor_.stop(exit_patience_seconds);
     const TrialReport first = std::exchange(report, attempt(request, deadline));
     if (first.outcome == Outcome::error && report.outcome == Outcome::ok) {
-      report.warnings.push_back(fmt::format(
+      report.warnings.push_back(formatted(
           "The worker failed at batch size {} and passed after a restart. The failure: {}",
           request.batch_size, first.message));
     }
@@ -97,7 +96,7 @@ TrialReport WorkerWorkload::attempt(TrialRequest request, std::optional<double> 
   if (!supervisor_.is_running() && !start(deadline, report)) return report;
 
   const BatchSize size = request.batch_size;
-  supervisor_.begin(fmt::format("batch size {}", size));
+  supervisor_.begin(formatted("batch size {}", size));
   supervisor_.memory().reset_peak();
   baseline_bytes_ = supervisor_.memory().current_bytes();
   budget_.refresh(baseline_bytes_);
@@ -146,14 +145,14 @@ bool WorkerWorkload::start(std::optional<double> deadline, TrialReport& report) 
   try {
     supervisor_.start({.argv = worker_.argv, .takes_input = true});
   } catch (const std::system_error& error) {
-    throw OptionError(fmt::format("The worker cannot be started: {}.", one_line(error.what())));
+    throw OptionError(formatted("The worker cannot be started: {}.", one_line(error.what())));
   }
   supervisor_.tree().send(worker_.preamble);
 
   const auto ready = await(Kind::ready, limits(worker_.start_timeout, deadline),
                            "Before it said '@batchfit ready'", report);
   if (report.outcome == Outcome::timeout) {
-    throw WorkloadError(supervisor_.with_last_output(fmt::format(
+    throw WorkloadError(supervisor_.with_last_output(formatted(
         "The worker did not say '@batchfit ready' within {}. Does it flush its output? If it only "
         "needs longer, raise --start-timeout",
         format_seconds(worker_.start_timeout.value_or(0)))));
@@ -172,13 +171,13 @@ bool WorkerWorkload::start(std::optional<double> deadline, TrialReport& report) 
 void WorkerWorkload::profile(BatchSize size) {
   if (!worker_.can_profile || !supervisor_.is_running()) return;
   TrialReport report;
-  supervisor_.begin(fmt::format("profile of batch size {}", size));
+  supervisor_.begin(formatted("profile of batch size {}", size));
   supervisor_.memory().reset_peak();
-  supervisor_.tree().send(fmt::format("profile {}\n", size));
+  supervisor_.tree().send(formatted("profile {}\n", size));
   if (!await(Kind::ok, limits(std::nullopt, std::nullopt), "While profiling", report)) {
     warnings_.push_back(
-        fmt::format("Batch size {} could not be profiled: {}", size,
-                    report.message.empty() ? "it went over the memory limit." : report.message));
+        formatted("Batch size {} could not be profiled: {}", size,
+                  report.message.empty() ? "it went over the memory limit." : report.message));
     supervisor_.stop(exit_patience_seconds);
   }
   supervisor_.take_arenas();  // They are no trial's.
@@ -197,9 +196,9 @@ void WorkerWorkload::release(std::optional<double> deadline) {
 std::optional<StepTime> WorkerWorkload::step(BatchSize size, std::optional<double> deadline,
                                              TrialReport& report) {
   const double started = now_seconds();
-  supervisor_.tree().send(fmt::format("step {}\n", size));
+  supervisor_.tree().send(formatted("step {}\n", size));
   const auto reply = await(Kind::ok, limits(options_.timeout, deadline),
-                           fmt::format("At batch size {}", size), report);
+                           formatted("At batch size {}", size), report);
   if (reply) {
     reports_own_peak_ = reports_own_peak_.value_or(false) || reply->measurement.peak_bytes;
     if (reports_own_peak_ == false) monitor().read_memory(report);
@@ -222,7 +221,7 @@ std::optional<WorkerMessage> WorkerWorkload::await(Kind expected, const Supervis
 
   if (!reply || reply->kind == expected) {
     const Failure failure = supervisor_.report_failure(
-        fmt::format("{}, the worker {}", when, supervisor_.exit_status().description), report);
+        formatted("{}, the worker {}", when, supervisor_.exit_status().description), report);
     suspect_process_ = failure.outcome == Outcome::error;
   } else if (reply->kind == Kind::error) {
     supervisor_.add_evidence(reply->text);
@@ -232,11 +231,10 @@ std::optional<WorkerMessage> WorkerWorkload::await(Kind expected, const Supervis
   } else if (reply->kind == Kind::refuse) {
     throw OptionError(reply->text);
   } else {
-    throw WorkloadError(
-        fmt::format("{}, the worker broke the protocol: {}.", when,
-                    reply->kind == Kind::malformed
-                        ? reply->text
-                        : "it must say 'ready' once, then answer each request once"));
+    throw WorkloadError(formatted("{}, the worker broke the protocol: {}.", when,
+                                  reply->kind == Kind::malformed
+                                      ? reply->text
+                                      : "it must say 'ready' once, then answer each request once"));
   }
   return std::nullopt;
 }
@@ -288,8 +286,8 @@ void WorkerWorkload::annotate(Result& result) const {
   if (provider != info_.end() && !to_lower(provider->second).starts_with("cpu") &&
       reports_own_peak_ == false && !result.workload.contains("gpu")) {
     result.warnings.push_back(
-        fmt::format("No GPU could be read, so on {} the memory limit bounds host memory only.",
-                    provider->second));
+        formatted("No GPU could be read, so on {} the memory limit bounds host memory only.",
+                  provider->second));
   }
 }
 

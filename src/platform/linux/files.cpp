@@ -7,12 +7,12 @@
 #include <vector>
 
 #include <fcntl.h>
-#include <fmt/format.h>
 #include <linux/magic.h>
 #include <sys/file.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "core/formatted.hpp"
 #include "platform/linux/descriptor.hpp"
 #include "platform/system.hpp"
 
@@ -37,8 +37,8 @@ bool write_all(const Descriptor& file, std::string_view text) {
 void write_atomically(const fs::path& file, std::string_view text) {
   // Containers that share a folder can have the same process id, so the clock is in the name too.
   static std::atomic<unsigned> drafts = 0;
-  const std::string draft = fmt::format("{}{}{}-{}-{:.0f}", file.string(), draft_mark, getpid(),
-                                        drafts++, now_seconds() * 1e6);
+  const std::string draft = formatted("{}{}{}-{}-{:.0f}", file.string(), draft_mark, getpid(),
+                                      drafts++, now_seconds() * 1e6);
   const Descriptor output(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, by_umask));
   if (output.is_open() && write_all(output, text) &&
       (fsync(output.get()) == 0 || errno == EINVAL) && rename(draft.c_str(), file.c_str()) == 0) {

@@ -7,11 +7,11 @@
 #include <system_error>
 
 #include <fcntl.h>
-#include <fmt/format.h>
 #include <poll.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "core/formatted.hpp"
 #include "core/quantities.hpp"
 #include "platform/linux/descriptor.hpp"
 #include "platform/linux/keeper.hpp"
@@ -50,7 +50,7 @@ std::vector<std::string> merged_environment(const std::map<std::string, std::str
     const std::string_view text = *entry;
     if (!added.contains(std::string(text.substr(0, text.find('='))))) entries.emplace_back(text);
   }
-  for (const auto& [name, value] : added) entries.push_back(fmt::format("{}={}", name, value));
+  for (const auto& [name, value] : added) entries.push_back(formatted("{}={}", name, value));
   return entries;
 }
 

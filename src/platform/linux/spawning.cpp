@@ -7,10 +7,11 @@
 #include <system_error>
 
 #include <fcntl.h>
-#include <fmt/format.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
+
+#include "core/formatted.hpp"
 
 namespace batchfit {
 
@@ -46,8 +47,8 @@ ExitStatus to_exit_status(int wait_status) {
   status.killed = status.code == signal_base + SIGKILL;
   status.bus_error = status.code == signal_base + SIGBUS;
   status.description = signal != 0
-                           ? fmt::format("was ended by signal {} ({})", signal, strsignal(signal))
-                           : fmt::format("exited with code {}", status.code);
+                           ? formatted("was ended by signal {} ({})", signal, strsignal(signal))
+                           : formatted("exited with code {}", status.code);
   return status;
 }
 

@@ -8,10 +8,10 @@
 #include <system_error>
 
 #include <fcntl.h>
-#include <fmt/format.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "core/formatted.hpp"
 #include "core/text.hpp"
 #include "platform/linux/descriptor.hpp"
 
@@ -47,9 +47,9 @@ std::string local_time(double moment) {
   const auto whole = static_cast<std::time_t>(seconds);
   std::tm parts{};
   localtime_r(&whole, &parts);
-  return fmt::format("{}-{:02}-{:02} {:02}:{:02}:{:02}.{:03}", parts.tm_year + 1900,
-                     parts.tm_mon + 1, parts.tm_mday, parts.tm_hour, parts.tm_min, parts.tm_sec,
-                     static_cast<int>(1000 * (seconds - static_cast<double>(whole))));
+  return formatted("{}-{:02}-{:02} {:02}:{:02}:{:02}.{:03}", parts.tm_year + 1900, parts.tm_mon + 1,
+                   parts.tm_mday, parts.tm_hour, parts.tm_min, parts.tm_sec,
+                   static_cast<int>(1000 * (seconds - static_cast<double>(whole))));
 }
 
 std::int64_t own_process_id() { return getpid(); }
