@@ -21,6 +21,8 @@ export CMAKE_GENERATOR := Ninja
 # Relative paths let other checkouts, and the packaging tests, reuse these objects.
 export CCACHE_BASEDIR := $(CURDIR)
 LAUNCHER = CMAKE_CXX_COMPILER_LAUNCHER=$$(command -v ccache)
+# GCC's ThreadSanitizer cannot start under the wide address randomization of newer kernels.
+FIXED_ADDRESSES = $$(setarch -R true 2>/dev/null && echo setarch -R)
 
 .NOTPARALLEL:
 .PHONY: build demo test test-cpp test-python test-models test-gpu test-packaging
@@ -63,6 +65,10 @@ sanitize: packages
 	  -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG="-Og -g1"
 	cmake --build build/sanitize --target batchfit_tests
 	UBSAN_OPTIONS=print_stacktrace=1 $(CTEST) --test-dir build/sanitize
+	$(LAUNCHER) cmake -S . -B build/sanitize-threads -DBATCHFIT_SANITIZE_THREADS=ON \
+	  -DBATCHFIT_BUILD_TESTS=ON -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-g1
+	cmake --build build/sanitize-threads --target batchfit_concurrency_tests
+	$(FIXED_ADDRESSES) build/sanitize-threads/batchfit_concurrency_tests
 
 # clang-tidy needs the build's flags and generated header, and goes last as the slowest.
 lint: .venv/lint.stamp .venv/frameworks.stamp build

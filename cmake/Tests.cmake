@@ -14,6 +14,13 @@ gtest_discover_tests(batchfit_tests
   WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"
   PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1" TIMEOUT 300)
 
+# The tests that use threads, alone, so that ThreadSanitizer needs no second build of the others.
+if(BATCHFIT_SANITIZE_THREADS)
+  add_executable(batchfit_concurrency_tests tests/cpp/concurrency_test.cpp)
+  batchfit_configure_target(batchfit_concurrency_tests)
+  target_link_libraries(batchfit_concurrency_tests PRIVATE batchfit GTest::gmock GTest::gtest_main)
+endif()
+
 # Gives clang-tidy the example's flags. tests/packaging builds and runs it as a user would.
 batchfit_glob(example_sources examples/cpp)
 add_executable(batchfit_example EXCLUDE_FROM_ALL ${example_sources})

@@ -67,6 +67,16 @@ TEST(Concurrency, TheSamplerReadsWhileTheWorkRuns) {
             4);
 }
 
+TEST(Concurrency, TelemetryIsSampledWhileASweepRuns) {
+  Options options;
+  options.monitor_interval = 10;
+  options.repeats = 2;
+  const auto step = [](BatchSize /*size*/) { std::this_thread::sleep_for(25ms); };
+  const Result result = sweep(step, {1, 2}, options);
+  EXPECT_EQ(result.sizes.size(), 2);
+  EXPECT_FALSE(result.telemetry.empty());
+}
+
 TEST(Concurrency, JobManagersRunSideBySideWhileTheirSummaryIsRead) {
   const auto folder = create_temporary_folder("batchfit-test-");
   ThermalJobManager manager({.settle_time = 0, .verbose = false, .sensor = [] { return 40.0; }});
