@@ -1,4 +1,4 @@
-"""A simulated machine on virtual time: a die on a heat sink, read by a noisy whole-degree sensor."""
+"""A machine on virtual time: a die on a heat sink, read by a noisy whole-degree sensor."""
 
 import math
 import random

@@ -21,7 +21,7 @@ def _stop_all() -> None:
 
 
 class ThermalController:
-    """Gives the thread count that holds `target_temp`: ask `get_threads()` before each piece of work.
+    """Gives the thread count that holds `target_temp`: ask `get_threads()` as you work.
 
     `Kp`, `Ki` and `Kd` are threads per °C, per °C·s and per °C/s; None scales them to the machine.
     With `auto_apply`, OpenMP, BLAS and PyTorch follow the count from `start()` to `stop()`.

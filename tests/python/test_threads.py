@@ -161,7 +161,8 @@ def test_a_command_gets_the_count_and_the_answer_is_alone_on_stdout(cli):
 def test_an_endless_command_gives_its_rate_and_has_ended_before_the_next_trial(cli):
     script = """
         for earlier in $(cat ids); do kill -0 $earlier 2>/dev/null && exit 9; done
-        echo $$ >> ids; echo "$((100 - ({threads} - 2) * ({threads} - 2) * 10)) tokens/s"; sleep 60"""
+        echo $$ >> ids
+        echo "$((100 - ({threads} - 2) * ({threads} - 2) * 10)) tokens/s"; sleep 60"""
     options = ("--ignore-temp", "--high=4", "--rate-regex", r"(\d+) tokens", *QUICK)
     result = cli.json("threads", *options, "--", "sh", "-c", script)
     rates = {trial["threads"]: trial["items_per_second"] for trial in result["trials"]}

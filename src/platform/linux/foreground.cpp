@@ -149,7 +149,7 @@ class ForegroundCommand::Handles {
   }
 
   // Continuing a process discards the Ctrl-Z that waits for it, so that is then sent again.
-  void suspend(bool delivered) {
+  void suspend(bool delivered) const {
     const bool was_paused = tree->is_paused();
     tree->resume();
     if (was_paused || !delivered) signal_descendants(guardian_.id, SIGTSTP);

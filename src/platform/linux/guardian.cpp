@@ -22,8 +22,9 @@ namespace {
 using Kind = GuardianMessage::Kind;
 
 // 'pkill -9 -f batchfit' must spare the process that undoes the pause.
-void retitle(std::string_view title, std::size_t room) {
-  prctl(PR_SET_NAME, title.data());
+void retitle(const char* name, std::size_t room) {
+  prctl(PR_SET_NAME, name);
+  const std::string_view title = name;
   if (room <= title.size()) return;
   std::fill_n(program_invocation_name, room, '\0');
   std::ranges::copy(title, program_invocation_name);
