@@ -70,11 +70,11 @@ struct Options {
   /// Share of the host's memory that must stay free.
   double host_reserve = 0;
 
-  // These three are not on the command line.
-  /// Take `headroom` off whatever ended the search, `high` included.
+  /// Take `headroom` off whatever ended the search, `high` included. Not on the command line.
   bool always_take_headroom = false;
   /// If not empty, the answer is stored under this key, with the hardware and the options.
   std::string cache_key = {};
+  /// Not on the command line.
   Schedule schedule = {};
 
   Objective objective = Objective::throughput;

@@ -75,6 +75,11 @@ struct Result {
   std::vector<Finding> findings = {};
   /// Evenly spaced, and at most about 2,000.
   std::vector<Sample> telemetry = {};
+  /// The CPU, the host's memory and the GPUs that were read. Empty from `Search` and `Sweep`.
+  std::string hardware = {};
+  /// The options of these names, if a latency was asked for.
+  std::optional<double> max_latency = {};
+  std::optional<double> latency_percentile = {};
 
   operator BatchSize() const { return batch_size; }
 

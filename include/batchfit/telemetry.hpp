@@ -92,6 +92,8 @@ struct RunDetails {
   std::vector<Arena> arenas = {};
   /// The slowest first.
   std::vector<OperatorTime> operators = {};
+  /// With `max_latency`: the step at `latency_percentile`, of all at this size so far.
+  std::optional<double> tail_seconds = {};
 };
 
 }  // namespace batchfit

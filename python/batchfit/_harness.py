@@ -29,6 +29,10 @@ class Device:
     def describe(self) -> str:
         return "cpu"
 
+    def uuid(self) -> str | None:
+        """As NVML gives it, for taking turns with other searches."""
+        return None
+
     def synchronize(self) -> None:
         """Wait for queued work, and raise its errors."""
 
@@ -69,6 +73,9 @@ class Harness:
 
     def trace(self, batch_size: int) -> Allocations:
         raise TraceError("its framework has no tracer")
+
+    def gpu_ids(self) -> list[str]:
+        return []
 
     def facts(self) -> dict[str, str]:
         return {}

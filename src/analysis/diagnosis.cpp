@@ -185,7 +185,8 @@ void conclude_sweep(Result& result, double tolerance, Objective objective) {
   result.fastest_batch_size = fastest->batch_size;
   result.items_per_second = answer.items_per_second;
   result.confidence_interval = answer.confidence_interval;
-  result.latency_seconds = answer.latency_seconds;
+  result.latency_seconds =
+      answer.details.tail_seconds ? answer.details.tail_seconds : answer.latency_seconds;
   result.peak_bytes = answer.peak_bytes ? answer.peak_bytes : memory_bytes(answer);
   result.joules_per_item = answer.joules_per_item;
   result.reason = &answer == fastest

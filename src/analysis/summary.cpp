@@ -65,6 +65,7 @@ RunDetails typical_details(const Trials& trials) {
       .items = median_of(trials, [](auto& trial) { return trial.details.items; }),
       .exit_code = trials.back()->details.exit_code,
       .detections = median_of(trials, [](auto& trial) { return trial.details.detections; })};
+  details.tail_seconds = trials.back()->details.tail_seconds;
   std::vector<Usage> usages;
   for (const Trial* trial : trials) {
     const RunDetails& run = trial->details;

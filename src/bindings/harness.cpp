@@ -54,6 +54,7 @@ Callable callable_from_harness(nb::handle harness) {
   callable.was_warming = [=] { return nb::cast<bool>(harness.attr("was_warming")()); };
   callable.end_trial = [=] { harness.attr("end_trial")(); };
   callable.annotate = [=](Result& result) { add_notes(harness, result); };
+  callable.gpu_ids = nb::cast<std::vector<std::string>>(harness.attr("gpu_ids")());
   callable.batches_per_step = nb::cast<int>(harness.attr("batches_per_step"));
   if (nb::cast<bool>(harness.attr("traces"))) {
     callable.tracer = {[=](BatchSize size) { return record_with(harness.attr("trace"), size); },

@@ -81,6 +81,9 @@ Callable callable_from(nb::callable step) {
     return nb::isinstance<Measurement>(returned) ? nb::cast<Measurement>(returned) : Measurement{};
   };
 
+  // This lets go of the GIL, which the other search may need, and lets Ctrl-C through.
+  callable.sleep = [](double seconds) { nb::module_::import_("time").attr("sleep")(seconds); };
+
   callable.describe = [outer](const std::exception_ptr& error) {
     const nb::object exception = python_value(error);
     if (!exception.is_valid()) return describe_cpp_exception(error);

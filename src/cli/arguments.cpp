@@ -25,11 +25,12 @@ constexpr const char* main_examples = R"(Examples:
   batchfit tune --help
 
 Exit codes: 0 done, 1 the workload or a job failed, 2 bad usage, 3 nothing fits or too hot,
-4 no sensor, 130 interrupted. govern passes on its command's.)";
+4 no sensor, 5 compare found a drop, 130 interrupted. govern passes on its command's.)";
 
 constexpr const char* max_examples = R"(Examples:
   batchfit max model.onnx --dim sequence_length=128 --memory-limit 1GiB
   batchfit max --timeout 2m -- python train.py --batch-size {batch} --steps 3
+  batchfit max --until-regex 'loss' -- python train.py --batch {batch} --out {trial_dir}
   batchfit max --from-env --multiple-of 8 -- ./run.sh
   size=$(batchfit max -- python train.py --batch-size {batch} --steps 3))";
 
@@ -118,6 +119,18 @@ void add_workload_options(CLI::App& app, SearchArguments& arguments, Goal goal) 
   commands.text("--rate-regex", "REGEX", command.rate_regex, "Read items/s from its output")
       ->excludes(items, counted);
   counted->excludes(items);
+  commands.text("--rate-match", "WHICH", command.rate_match,
+                "first, last (default), N, mean, median or max");
+  commands.repeatable("--env", "NAME=VALUE", command.env,
+                      "Set a variable, with placeholders (repeatable)");
+  commands.text("--template", "FILE", command.template_file,
+                "Fill in a copy, whose path is {config}");
+  commands.toggle("--keep-trials", command.keep_trials,
+                  "Keep each run's fresh folder, {trial_dir}");
+  commands.seconds("--run-for", command.run_for, "Stop it after this long; it has then passed");
+  commands.text("--until-regex", "REGEX", command.until_regex,
+                "Or at a matching line; each is a step");
+  commands.size("--matches", command.matches, "Lines to wait for (default 5)");
   commands.toggle("--worker", arguments.worker, "It loads once and runs steps on request");
   commands.seconds("--start-timeout", arguments.start_timeout,
                    "Time for a worker or model to load");
@@ -128,6 +141,8 @@ void add_workload_options(CLI::App& app, SearchArguments& arguments, Goal goal) 
   models.repeatable("--input", "NAME=FILE.npy", model.inputs, "Real samples (repeatable)");
   models.text("--batch-axis", "NAME|INDEX", model.batch_axis, "If it is not found by itself");
   models.text("--provider", "NAME", model.provider, "cpu, cuda, tensorrt, ... (default: a GPU's)");
+  models.repeatable("--provider-option", "NAME=VALUE", model.provider_options,
+                    "For that provider (repeatable)");
   models.size("--threads", model.threads, "Threads for each run");
   models.text("--python", "PATH", model.python, "An interpreter that has onnxruntime");
 
@@ -138,6 +153,8 @@ void add_workload_options(CLI::App& app, SearchArguments& arguments, Goal goal) 
               goal == Goal::sweep ? "Default: batch_debug_DATE_TIME"
                                   : "Save the result, logs and report here");
   if (goal == Goal::sweep) return;
+  output.text("--cache-key", "KEY", arguments.options.cache_key,
+              "Remember the answer for this hardware");
   output.text("--report", "FILE.html", arguments.report, "Write the report as a page");
   output.text("--log", "FILE", arguments.log_file, "Append the workload's output here");
 }
@@ -183,6 +200,23 @@ CLI::App* add_report_command(CLI::App& app, ReportArguments& arguments) {
   return command;
 }
 
+CLI::App* add_compare_command(CLI::App& app, CompareArguments& arguments) {
+  CLI::App* command =
+      app.add_subcommand("compare", "Fail when a new result is worse than an old one");
+  command->footer(
+      "OLD and NEW are what --json printed, or the folders of --output-dir. A drop exits 5.");
+  command->add_option("OLD", arguments.before)->required();
+  command->add_option("NEW", arguments.after)->required();
+  OptionGroup gate(*command, "Gate");
+  gate.share("--max-drop", arguments.max_drop,
+             "In the largest size or the throughput (default 10%)");
+  gate.toggle("--force", arguments.force, "Compare even results from different hardware");
+  OptionGroup output(*command, "Output");
+  output.toggle("--markdown", arguments.markdown, "Print a table for a pull request");
+  output.toggle("--json", arguments.json, "Print the changes as JSON");
+  return command;
+}
+
 }  // namespace
 
 Invocation parse_arguments(std::vector<std::string> words) {
@@ -207,6 +241,8 @@ Invocation parse_arguments(std::vector<std::string> words) {
                      sweep_examples);
   ReportArguments report;
   const CLI::App* report_command = add_report_command(app, report);
+  CompareArguments comparison;
+  const CLI::App* compare_command = add_compare_command(app, comparison);
   ThermalArguments thermal(app);
   DoctorArguments doctor;
   CLI::App* doctor_command =
@@ -240,6 +276,7 @@ Invocation parse_arguments(std::vector<std::string> words) {
   if (doctor_command->parsed()) return doctor;
   cache.clear = clear->parsed();
   if (cache_command->parsed()) return cache;
+  if (compare_command->parsed()) return comparison;
   if (report_command->parsed()) return report;
   if (app.get_subcommands().empty()) throw OptionError("Name a subcommand.\n\n" + app.help());
   if (!max->parsed()) search.goal = tune->parsed() ? Goal::tune : Goal::sweep;

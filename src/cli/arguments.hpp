@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "cli/cache_command.hpp"
+#include "cli/compare_command.hpp"
 #include "cli/report_command.hpp"
 #include "cli/search_command.hpp"
 #include "cli/thermal_commands.hpp"
@@ -21,8 +22,9 @@ struct TextToPrint {
   std::string text;
 };
 
-using Invocation = std::variant<SearchArguments, DoctorArguments, CacheArguments, ReportArguments,
-                                ThreadsArguments, GovernArguments, JobsArguments, TextToPrint>;
+using Invocation =
+    std::variant<SearchArguments, DoctorArguments, CacheArguments, ReportArguments,
+                 CompareArguments, ThreadsArguments, GovernArguments, JobsArguments, TextToPrint>;
 
 /// `words` are the arguments after the program's name. Throws OptionError.
 Invocation parse_arguments(std::vector<std::string> words);

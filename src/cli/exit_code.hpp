@@ -7,6 +7,7 @@ inline constexpr int failed = 1;
 inline constexpr int bad_usage = 2;
 inline constexpr int nothing_fits = 3;
 inline constexpr int no_sensor = 4;
+inline constexpr int dropped = 5;
 
 /// For the command of `govern`, as shells report them.
 inline constexpr int not_executable = 126;

@@ -13,6 +13,9 @@ int main(int argc, char** argv) {
     if (const auto* search = std::get_if<SearchArguments>(&invocation)) {
       return run_search_command(*search);
     }
+    if (const auto* comparison = std::get_if<CompareArguments>(&invocation)) {
+      return run_compare_command(*comparison);
+    }
     if (const auto* threads = std::get_if<ThreadsArguments>(&invocation)) {
       return run_threads_command(*threads);
     }

@@ -31,11 +31,13 @@ Words with_options(Words words, const Words& options) {
 
 // All that the saved runs' figures and verdicts depend on.
 auto conditions_of(const SearchArguments& arguments) {
-  const auto& [command, model, preset, options] =
-      std::tie(arguments.command, arguments.model, arguments.preset, arguments.options);
-  return std::tuple(arguments.positionals, command.argv, command.items, command.items_regex,
-                    command.rate_regex, arguments.worker, model.dims, model.inputs, model.provider,
-                    model.threads, model.batch_axis, preset.name, preset.program, preset.confidence,
+  const auto& [model, preset, options] =
+      std::tie(arguments.model, arguments.preset, arguments.options);
+  Command measured = arguments.command;
+  measured.keep_trials = false;
+  return std::tuple(arguments.positionals, measured, arguments.worker, model.provider_options,
+                    model.dims, model.inputs, model.provider, model.threads, model.batch_axis,
+                    preset.name, preset.program, preset.confidence,
                     options.memory_limit.to_string(), options.max_latency);
 }
 
@@ -50,6 +52,10 @@ SearchArguments resumed(const SearchArguments& given) {
   // The whole command line may have been typed again.
   if (!given.positionals.empty()) arguments.positionals = given.positionals;
   if (!given.command.argv.empty()) arguments.command.argv = given.command.argv;
+  if (!given.command.env.empty()) arguments.command.env = given.command.env;
+  if (!given.model.provider_options.empty()) {
+    arguments.model.provider_options = given.model.provider_options;
+  }
   if (!given.model.dims.empty()) arguments.model.dims = given.model.dims;
   if (!given.model.inputs.empty()) arguments.model.inputs = given.model.inputs;
   if (conditions_of(arguments) != conditions_of(stored)) {

@@ -17,6 +17,7 @@
 #include "report/terminal_report.hpp"
 #include "run/search_run.hpp"
 #include "run/sweep_run.hpp"
+#include "run/turn.hpp"
 
 namespace batchfit {
 namespace {
@@ -33,6 +34,10 @@ SearchArguments with_defaults(const SearchArguments& given) {
   }
   if (arguments.report && !options.monitor_interval) {
     options.monitor_interval = Options::default_monitor_interval;
+  }
+  // A command is left out of the key, so that runs with other learning rates share one answer.
+  if (!options.cache_key.empty() && !arguments.positionals.empty()) {
+    options.cache_key += "\n" + describe_settings(arguments.model);
   }
   options = with_telemetry(arguments.goal, options);
   options.validate();
@@ -124,6 +129,7 @@ int run_search_command(const SearchArguments& given) {
                 [&](const Trial& trial) { progress.end(trial); }};
   }
 
+  const Turn turn(arguments.options, {}, {});
   const Recording recording = open_recording(arguments);
   const std::string folder = recording.folder() ? recording.folder()->path().string() : "";
   std::unique_ptr<Workload> workload;

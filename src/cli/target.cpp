@@ -1,10 +1,13 @@
 #include "cli/target.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "batchfit/errors.hpp"
 #include "core/formatted.hpp"
+#include "core/placeholders.hpp"
 #include "core/text.hpp"
+#include "workload/endless_workload.hpp"
 
 namespace batchfit {
 namespace {
@@ -54,6 +57,7 @@ void refuse_foreign_options(const SearchArguments& arguments, Target target) {
   only_for(target == Target::model, "an ONNX model",
            {{"python", model.python.has_value()},
             {"provider", model.provider.has_value()},
+            {"provider_option", !model.provider_options.empty()},
             {"threads", model.threads.has_value()},
             {"batch_axis", model.batch_axis.has_value()},
             {"dim", !model.dims.empty()}});
@@ -68,17 +72,43 @@ void refuse_foreign_options(const SearchArguments& arguments, Target target) {
            {{"from_env", command.from_env},
             {"items", command.items.has_value()},
             {"items_regex", command.items_regex.has_value()},
-            {"rate_regex", command.rate_regex.has_value()}});
+            {"rate_regex", command.rate_regex.has_value()},
+            {"env", !command.env.empty()},
+            {"template", command.template_file.has_value()},
+            {"keep_trials", command.keep_trials},
+            {"run_for", command.run_for.has_value()},
+            {"until_regex", command.until_regex.has_value()}});
+  only_for(command.until_regex.has_value(), "`until_regex`",
+           {{"matches", command.matches.has_value()}});
+  only_for(command.rate_regex || command.items_regex, "`rate_regex` and `items_regex`",
+           {{"rate_match", command.rate_match.has_value()}});
   only_for(target == Target::model || target == Target::worker, "a worker or an ONNX model",
            {{"start_timeout", arguments.start_timeout.has_value()}});
   const bool counted =
       target == Target::preset || command.items || command.items_regex || command.rate_regex;
-  only_for(arguments.goal != Goal::sweep || !counted, "a sweep in which one run is one batch",
+  only_for(arguments.goal != Goal::sweep || !counted || command.until_regex,
+           "a sweep in which one run is one batch",
            {{"max_latency", arguments.options.max_latency.has_value()}});
-  if (target == Target::worker && has_placeholder(command.argv)) {
+  const auto has_size = [](const std::string& word) { return has_placeholder(word, "batch"); };
+  if (target == Target::worker && std::ranges::any_of(command.argv, has_size)) {
     throw OptionError(
         "A `worker` is told each size on its input. Take {batch} out of its command.");
   }
+}
+
+void require_step_times(const SearchArguments& arguments) {
+  const Command& command = arguments.command;
+  const bool has_steps = command.until_regex && command.matches != 1;
+  if (has_steps) return;
+  const char* fix = command.until_regex ? "Raise `matches` to 2 or more" : "Add `until_regex`";
+  if (arguments.options.max_latency) {
+    throw OptionError(formatted("`max_latency` needs the time of a step. {}.", fix));
+  }
+  if (arguments.goal == Goal::max || command.rate_regex || command.items_regex) return;
+  throw OptionError(formatted(
+      "A run that is stopped shows that a size fits, but not its throughput. {}, so that steps are "
+      "timed, or read the program's own figure with `rate_regex`.",
+      fix));
 }
 
 }  // namespace
@@ -93,6 +123,11 @@ std::unique_ptr<Workload> make_workload(const SearchArguments& arguments, Heartb
     choice.inputs = arguments.model.inputs;
     choice.extra = arguments.command.argv;
     return std::make_unique<PresetWorkload>(choice, arguments.options, std::move(settings));
+  }
+  if (target == Target::command && arguments.command.is_endless()) {
+    require_step_times(arguments);
+    return std::make_unique<EndlessWorkload>(arguments.command, arguments.options,
+                                             std::move(settings));
   }
   if (target == Target::command) {
     return std::make_unique<CommandWorkload>(arguments.command, arguments.options,

@@ -44,6 +44,9 @@ class LineSplitter {
     pending_.clear();
   }
 
+  /// The line that has begun and not yet ended.
+  [[nodiscard]] std::string_view unfinished() const { return pending_; }
+
  private:
   // A message that straddles a cut is whole in the next piece.
   static constexpr std::size_t overlap_bytes = 1024;

@@ -57,6 +57,10 @@ class Regex::Compiled {
   }
 
   [[nodiscard]] bool has_group() const { return groups_ > 0; }
+  // Negative if there is none.
+  [[nodiscard]] int group_named(const char* name) const {
+    return pcre2_substring_number_from_name(code_.get(), code_units(name));
+  }
 
  private:
   std::unique_ptr<pcre2_code, Freer<pcre2_code_free>> code_;
@@ -83,8 +87,8 @@ Regex::Regex(std::string_view pattern, std::string_view option, Case letter_case
 
 bool Regex::matches(std::string_view text) const { return compiled_->match(text, 0) >= 0; }
 
-std::optional<std::string_view> Regex::last_capture(std::string_view text) const {
-  std::optional<std::string_view> capture;
+std::vector<std::string_view> Regex::captures(std::string_view text) const {
+  std::vector<std::string_view> found;
   for (std::size_t start = 0; start <= text.size();) {
     const int pairs = compiled_->match(text, start);
     if (pairs < 0) break;
@@ -93,12 +97,26 @@ std::optional<std::string_view> Regex::last_capture(std::string_view text) const
       const PCRE2_SIZE begin = offsets[2 * group];
       const PCRE2_SIZE end = offsets[2 * group + 1];
       if (begin == PCRE2_UNSET || end <= begin) continue;
-      capture = text.substr(begin, end - begin);
+      found.push_back(text.substr(begin, end - begin));
       break;
     }
     start = offsets[1] > start ? offsets[1] : start + 1;
   }
-  return capture;
+  return found;
+}
+
+std::optional<std::string_view> Regex::last_capture(std::string_view text) const {
+  const std::vector<std::string_view> found = captures(text);
+  return found.empty() ? std::nullopt : std::optional(found.back());
+}
+
+std::optional<std::string_view> Regex::named_capture(std::string_view text,
+                                                     const char* name) const {
+  const int group = compiled_->group_named(name);
+  if (group < 0 || compiled_->match(text, 0) <= group) return std::nullopt;
+  const PCRE2_SIZE* offsets = pcre2_get_ovector_pointer(match_data()) + std::ptrdiff_t{2} * group;
+  if (offsets[0] == PCRE2_UNSET || offsets[1] <= offsets[0]) return std::nullopt;
+  return text.substr(offsets[0], offsets[1] - offsets[0]);
 }
 
 bool Regex::has_group() const { return compiled_->has_group(); }

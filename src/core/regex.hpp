@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 #include <string_view>
+#include <vector>
 
 namespace batchfit {
 
@@ -17,8 +18,12 @@ class Regex {
 
   [[nodiscard]] bool matches(std::string_view text) const;
 
-  /// What the last match in `text` captured in the first group that took part.
+  /// What each match in `text` captured in the first group that took part.
+  [[nodiscard]] std::vector<std::string_view> captures(std::string_view text) const;
   [[nodiscard]] std::optional<std::string_view> last_capture(std::string_view text) const;
+  /// What the first match captured in the group (?<name>...), if the pattern has one.
+  [[nodiscard]] std::optional<std::string_view> named_capture(std::string_view text,
+                                                              const char* name) const;
 
   [[nodiscard]] bool has_group() const;
 

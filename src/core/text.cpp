@@ -25,7 +25,8 @@ std::size_t escape_length(std::string_view text) {
   return text[1] == '(' ? std::min<std::size_t>(3, text.size()) : 2;
 }
 
-// The length of the printable multi-byte character that `text` starts with, or 0.
+}  // namespace
+
 std::size_t multibyte_length(std::string_view text) {
   const auto lead = static_cast<unsigned char>(text[0]);
   if (lead < 0xC2 || lead > 0xF4) return 0;
@@ -40,8 +41,6 @@ std::size_t multibyte_length(std::string_view text) {
   const bool surrogate = code >= 0xD800 && code <= 0xDFFF;
   return code < 0xA0 || overlong || surrogate || code > 0x10FFFF ? 0 : length;
 }
-
-}  // namespace
 
 std::string_view trim(std::string_view text) {
   constexpr std::string_view space = " \t\r\n";

@@ -18,6 +18,9 @@ std::string replace_all(std::string_view text, std::string_view from, std::strin
 /// `text` without its terminal escape sequences.
 std::string strip_escapes(std::string_view text);
 
+/// The length of the printable multi-byte character that `text` starts with, or 0.
+std::size_t multibyte_length(std::string_view text);
+
 /// Valid UTF-8 with no control code but newlines, so that a workload's text stays text.
 std::string printable(std::string_view text);
 

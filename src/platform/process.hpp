@@ -27,10 +27,15 @@ struct Launch {
   std::filesystem::path output_file = {};
   /// A trial is the kernel's first choice when memory runs out, and leaves no core file.
   bool is_trial = true;
+  /// Its output goes to terminals, where programs hold no line back, if the system has any.
+  bool on_terminal = false;
 };
 
 /// The arguments that have the system's shell run `line`.
 std::vector<std::string> shell_command(const std::string& line);
+
+/// The programs that run under `ancestor`, by name.
+std::vector<std::string> names_of_descendants(ProcessId ancestor);
 
 struct ExitStatus {
   /// As a shell reports it: 128 + N after signal N.

@@ -34,7 +34,9 @@ using File = std::unique_ptr<std::FILE, FileCloser>;
 File open_for_append(const std::filesystem::path& path);
 /// Creates an empty file that only this user can read. Throws std::system_error.
 std::filesystem::path create_temporary_file(std::string_view prefix, std::string_view suffix);
-std::filesystem::path create_temporary_folder(std::string_view prefix);
+/// In `parent`, or else in the usual place.
+std::filesystem::path create_temporary_folder(std::string_view prefix,
+                                              const std::filesystem::path& parent = {});
 
 /// The width of the terminal behind `stream`; unset for a pipe or a file.
 std::optional<int> terminal_columns(std::FILE* stream);

@@ -130,7 +130,7 @@ class Drawing {
     // The best sizes get their labels first, and the others where there is room.
     for (const Chart::Series& series : chart_.series) {
       for (const Chart::Point& point : series.points) {
-        if (point.is_best) ticks.push_back(point.x);
+        if (point.is_best && !chart_.sizes.empty()) ticks.push_back(point.x);
       }
     }
     ticks.insert(ticks.end(), chart_.sizes.begin(), chart_.sizes.end());
@@ -140,7 +140,8 @@ class Drawing {
     }
     std::vector<double> taken;
     for (const double tick : ticks) {
-      const std::string label = formatted("{:.10g}", tick);
+      const std::string label =
+          chart_.sizes.empty() && tick >= 1e4 ? label_of(tick) : formatted("{:.10g}", tick);
       const double x = x_of(tick);
       const double room = 7 * static_cast<double>(label.size()) + 6;
       if (std::ranges::any_of(taken, [&](double other) { return std::abs(other - x) < room; }))
@@ -166,15 +167,22 @@ class Drawing {
       path += formatted("{}{:.1f} {:.1f}", path.empty() ? 'M' : 'L', x, y);
     }
     add(R"(<path class="line" d="{}h0"/>)", path);
+    std::pair labelled{-width_, -height_};
     for (const Chart::Point& point : series.points) {
       const double x = x_of(point.x);
+      const double y = y_of(point.y);
       if (const auto& bar = point.error_bar) {
         add(R"(<path class="error-bar" d="M{:.1f} {:.1f}h8m-4 0V{:.1f}m-4 0h8"/>)", x - 4,
             y_of(bar->first), y_of(bar->second));
       }
+      if (!point.label.empty() &&
+          (point.is_best || std::hypot(x - labelled.first, y - labelled.second) > 24)) {
+        add(R"(<text x="{:.1f}" y="{:.1f}">{}</text>)", x - 12, y - 8, escape_html(point.label));
+        labelled = {x, y};
+      }
       if (point.tip.empty()) continue;
       add(R"(<circle{} cx="{:.1f}" cy="{:.1f}" r="{}"><title>{}</title></circle>)",
-          point.is_best ? R"( class="best")" : "", x, y_of(point.y), point.is_best ? 6 : 3.5,
+          point.is_best ? R"( class="best")" : "", x, y, point.is_best ? 6 : 3.5,
           escape_html(point.tip));
     }
   }

@@ -16,10 +16,12 @@ struct Chart {
     /// Shown on hovering. A point that has it gets a marker.
     std::string tip = {};
     bool is_best = false;
+    /// Written beside it, where there is room.
+    std::string label = {};
   };
   struct Series {
     std::string name = {};
-    /// By rising x.
+    /// In the order in which the line joins them.
     std::vector<Point> points = {};
     /// Each value holds until the next point.
     bool stepped = false;

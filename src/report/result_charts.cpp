@@ -100,6 +100,45 @@ Chart latency_chart(const Results& results) {
   return chart;
 }
 
+// What a service trades: each size's latency against its throughput.
+Chart trade_chart(const Results& results) {
+  const Result& first = results.front().result;
+  Chart chart{.title = "Latency against throughput",
+              .shape = Chart::Shape::wide,
+              .x_title = first.unit + "/s"};
+  if (!first.max_latency) return chart;
+  chart.limit = {*first.max_latency, "allowed: " + format_seconds(*first.max_latency)};
+  chart.note = formatted("Each point is a batch size, with its step at percentile {:g}.",
+                         first.latency_percentile.value_or(0));
+  for (const auto& [name, result] : results) {
+    Chart::Series& series =
+        chart.series.emplace_back(Chart::Series{results.size() > 1 ? name : ""});
+    for (const SizeSummary& size : result.sizes) {
+      Value rate = size.items_per_second;
+      int steps = 0;
+      for (const Trial& trial : result.trials) {
+        if (trial.batch_size != size.batch_size) continue;
+        steps += trial.steps;
+        if (!size.items_per_second) rate = trial.items_per_second;
+      }
+      const Value tail = size.details.tail_seconds;
+      if (!rate || !tail || *tail > 3 * *first.max_latency) continue;
+      series.points.push_back(
+          {*rate,
+           *tail,
+           {},
+           formatted("batch {}: {} {}/s, {} over {} steps", size.batch_size, format_rate(*rate),
+                     result.unit, format_seconds(*tail), steps),
+           size.batch_size == result.batch_size,
+           std::to_string(size.batch_size)});
+      chart.x_end = std::clamp(1.05 * *rate, chart.x_end, 1e18);
+    }
+  }
+  const bool slow = highest(chart) >= 2;
+  rescale(chart, slow ? "s" : "ms", slow ? 1 : 1e-3);
+  return chart;
+}
+
 // The limit was held to the peak, which is not always the figure that the chart shows.
 std::optional<std::pair<Bytes, const char*>> ceiling_of(const Result& result) {
   const auto shown = std::ranges::find_if(
@@ -140,8 +179,8 @@ Chart memory_chart(const Results& results) {
 }  // namespace
 
 std::string draw_size_charts(const Results& results) {
-  return draw(throughput_chart(results)) + draw(latency_chart(results)) +
-         draw(memory_chart(results));
+  return draw(throughput_chart(results)) + draw(trade_chart(results)) +
+         draw(latency_chart(results)) + draw(memory_chart(results));
 }
 
 std::string draw_telemetry(const std::vector<Sample>& samples) {

@@ -38,7 +38,8 @@ Result recalled(Result remembered, const Result& confirmation) {
   remembered.memory_limit_bytes = confirmation.memory_limit_bytes;
   remembered.reason += " That is from the cache; the answer has just run again.";
   remembered.workload["method"] = "cache";
-  remembered.workload.erase("method_reason");
+  for (const char* fact : {"method_reason", "log_file", "kept_trials"})
+    remembered.workload.erase(fact);
   return remembered;
 }
 

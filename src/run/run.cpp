@@ -6,12 +6,17 @@
 #include "batchfit/run.hpp"
 #include "run/search_run.hpp"
 #include "run/sweep_run.hpp"
+#include "run/turn.hpp"
+#include "store/cache.hpp"
 #include "workload/callable_workload.hpp"
 
 namespace batchfit {
 
 Run::Run(Options options, Workload& workload, Recording recording)
-    : options_(std::move(options)), workload_(workload), recording_(std::move(recording)) {}
+    : hardware_(describe_host() + workload.monitor().gpu_models()),
+      options_(std::move(options)),
+      workload_(workload),
+      recording_(std::move(recording)) {}
 
 Result Run::run(const TrialObserver& observer) {
   observer_ = observer;
@@ -28,6 +33,9 @@ Result Run::run(const TrialObserver& observer) {
 
 Result Run::with_facts(Result result) const {
   for (const auto& [name, value] : facts_) result.workload[name] = value;
+  result.hardware = hardware_;
+  result.max_latency = options_.max_latency;
+  if (options_.max_latency) result.latency_percentile = options_.latency_percentile;
   return result;
 }
 
@@ -45,6 +53,10 @@ Result search_callable(Goal goal, Callable callable, const Options& options,
   if (goal != Goal::sweep && !options.resume.empty()) {
     throw OptionError("`resume` applies only to a sweep.");
   }
+  if (goal == Goal::sweep && !options.cache_key.empty()) {
+    throw OptionError("A sweep is not cached, so it takes no `cache_key`. Use tune, or `resume`.");
+  }
+  const Turn turn(options, callable.gpu_ids, callable.sleep);
   CallableWorkload workload(std::move(callable), with_telemetry(goal, options));
   if (goal == Goal::sweep) return SweepRun(options, workload, Recording(options)).run(observer);
   return SearchRun(goal, options, workload, Recording(options)).run(observer);

@@ -44,6 +44,7 @@ class Run {
   [[nodiscard]] Result with_facts(Result result) const;
 
   std::map<std::string, std::string> facts_;
+  std::string hardware_;
   Options options_;
   Workload& workload_;
   Recording recording_;

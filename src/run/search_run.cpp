@@ -60,7 +60,60 @@ Result SearchRun::search() {
   do {
     forecaster_.offer(search);
   } while (advance(search));
-  return completed(search.result());
+  const auto response = workload().response();
+  return response ? check_effect(search.result(), *response) : completed(search.result());
+}
+
+// A program that clamps the size passes every size, and seems to get faster with each.
+Result SearchRun::check_effect(Result result, Response response) {
+  const SizeGrid grid(options());
+  const auto budget = remaining_options().time_budget;
+  constexpr int most_trials = 8;
+  for (int extra = 0; extra < most_trials && !(budget && *budget <= result.elapsed_seconds);
+       ++extra) {
+    const auto size = next_effect_trial(result.trials, response, grid);
+    auto only = size ? confirming_options(remaining_options(), *size) : std::nullopt;
+    if (!only) break;
+    only->max_latency.reset();
+    if (budget) only->time_budget = *budget - result.elapsed_seconds;
+    Search check(Goal::max, *only, warm_up_);
+    advance(check);
+    const Result seen = check.snapshot();
+    result.trials.insert(result.trials.end(), seen.trials.begin(), seen.trials.end());
+    result.elapsed_seconds += seen.elapsed_seconds;
+    if (seen.batch_size == 0) break;
+  }
+
+  const auto found = find_no_effect(result.trials, response);
+  if (found && found->caps_answer && goal_ == Goal::tune && result.batch_size > found->above) {
+    result = tune_up_to(found->above, result);
+  }
+  if (found && found->caps_answer && result.fastest_batch_size > found->above) {
+    result.fastest_batch_size = found->above;
+  }
+  result = completed(std::move(result));
+  if (found) note_no_effect(*found, response, result);
+  return result;
+}
+
+Result SearchRun::tune_up_to(BatchSize size, const Result& first) {
+  earlier_.insert(earlier_.end(), first.trials.begin(), first.trials.end());
+  seconds_before_ += first.elapsed_seconds;
+  Options capped = remaining_options();
+  capped.high = size;
+  capped.preferred_multiple = capped.preferred_multiple > size ? 1 : capped.preferred_multiple;
+  // With the time used up, the first search's own run of that size has to do.
+  Search& search = search_.emplace(Goal::tune, capped, warm_up_);
+  while (advance(search)) {
+  }
+  Result result = search.snapshot();
+  if (result.batch_size == 0) result.batch_size = size;
+  result.max_batch_size = std::max(result.max_batch_size, size);
+  if (result.limited_by.value_or(Limit::high) != Limit::high) return result;
+  result.limited_by = Limit::plateau;
+  result.reason = result.reason.substr(0, result.reason.find("No limit found")) +
+                  formatted("Sizes above {} have no effect.", size);
+  return result;
 }
 
 std::optional<Result> SearchRun::confirm(const Result& remembered) {
@@ -77,7 +130,7 @@ std::optional<Result> SearchRun::confirm(const Result& remembered) {
   }
   // A doubtful error needs smaller sizes to settle it. A plain one ends the search here.
   if (!seen.trials.empty() && seen.trials.back().outcome == Outcome::error) return check.result();
-  refuted_ = seen.trials;
+  earlier_ = seen.trials;
   seconds_before_ += seen.elapsed_seconds;
   return std::nullopt;
 }
@@ -102,7 +155,7 @@ Result SearchRun::so_far() const {
 
 Result SearchRun::completed(Result result) const {
   result.elapsed_seconds += seconds_before_;
-  result.trials.insert(result.trials.begin(), refuted_.begin(), refuted_.end());
+  result.trials.insert(result.trials.begin(), earlier_.begin(), earlier_.end());
   if (search_) forecaster_.annotate(*search_, result);
   workload().annotate(result);
   return result;

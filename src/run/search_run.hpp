@@ -17,6 +17,8 @@ class SearchRun final : public Run {
   [[nodiscard]] Result so_far() const override;
   Result find_answer() override;
   Result search();
+  Result check_effect(Result result, Response response);
+  Result tune_up_to(BatchSize size, const Result& first);
   /// Runs a remembered answer again. Nothing if it no longer passes.
   std::optional<Result> confirm(const Result& remembered);
   /// False if `search` has ended.
@@ -29,8 +31,8 @@ class SearchRun final : public Run {
   Forecaster forecaster_;
   WarmUp warm_up_ = WarmUp::once_per_size;
   std::optional<Search> search_;
-  /// The trials in which a cached answer failed.
-  std::vector<Trial> refuted_;
+  /// The trials before those of `search_`: of a cached answer that failed, or of a first search.
+  std::vector<Trial> earlier_;
   double seconds_before_ = 0;
 };
 

@@ -4,6 +4,7 @@
 
 #include "core/formatted.hpp"
 #include "core/quantities.hpp"
+#include "core/statistics.hpp"
 #include "search/latency.hpp"
 
 namespace batchfit {
@@ -49,6 +50,8 @@ void check_latency(const SearchContext& context, BatchSize size, TrialReport& re
   if (report.outcome != Outcome::ok || !context.options.max_latency) return;
   std::vector<StepTime> steps = context.log.steps(size);
   steps.insert(steps.end(), report.steps.begin(), report.steps.end());
+  if (steps.empty()) return;
+  report.details.tail_seconds = percentile(seconds_of(steps), context.options.latency_percentile);
   if (auto failure = judge_latency(context, steps).failure) {
     fail(report, Outcome::latency, std::move(*failure));
   }

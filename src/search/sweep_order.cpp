@@ -11,6 +11,7 @@
 #include "core/formatted.hpp"
 #include "core/quantities.hpp"
 #include "search/judge.hpp"
+#include "search/latency.hpp"
 #include "search/slowdown.hpp"
 
 namespace batchfit {
@@ -38,8 +39,11 @@ TrialReport replay(const Trial& trial) {
   if (trial.peak_bytes) report.device = MemoryReading{.peak_bytes = *trial.peak_bytes};
   constexpr int most_steps = 10'000;
   const double seconds = trial.seconds.value_or(0);
+  // A size that seemed to have no effect was saved without its throughput, and is judged again.
+  const double items =
+      trial.items_per_second ? seconds * *trial.items_per_second : trial.details.items.value_or(0);
   report.steps.assign(static_cast<std::size_t>(std::clamp(trial.steps, 0, most_steps)),
-                      {seconds, seconds * trial.items_per_second.value_or(0)});
+                      {seconds, items});
   if (trial.outcome == Outcome::ok && report.steps.empty()) report.outcome = Outcome::error;
   return report;
 }
@@ -104,6 +108,12 @@ std::optional<TrialRequest> SweepOrder::next() {
     if (due == order.end()) continue;
     if (!refuse_if_fatal(*due)) return request(*due);
     open = open_sizes();
+  }
+  // A percentile needs more steps than the repeats give.
+  for (const BatchSize size : open) {
+    const int steps =
+        log.is_passing(size) ? judge_latency(context_, log.steps(size)).steps_wanted : 0;
+    if (steps > 0) return context_.timing(size, steps);
   }
   return std::nullopt;
 }

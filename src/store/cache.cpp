@@ -27,13 +27,9 @@ constexpr std::size_t hash_digits = 16;
 // Entries take a few KiB.
 constexpr std::uintmax_t largest_entry = 16 * mebibyte;
 
-// FNV-1a, which is the same on every system. The entry holds the whole key, so a clash is a miss.
+// The entry holds the whole key, so a clash is a miss.
 std::string file_name(const std::string& key, const std::string& setting) {
-  std::uint64_t hash = 0xcbf29ce484222325;
-  for (const char letter : formatted("{}\n{}", key, setting)) {
-    hash = (hash ^ static_cast<unsigned char>(letter)) * 0x100000001b3U;
-  }
-  return formatted("{}{:016x}{}", prefix, hash, suffix);
+  return formatted("{}{}{}", prefix, hash_of(key + "\n" + setting), suffix);
 }
 
 // What follows an entry's name in `name`, if it begins with one.
@@ -87,6 +83,14 @@ std::string as_stored(const std::string& text) { return Json::parse(to_text(text
 
 }  // namespace
 
+// FNV-1a, which is the same on every system.
+std::string hash_of(std::string_view text) {
+  std::uint64_t hash = 0xcbf29ce484222325;
+  for (const char letter : text)
+    hash = (hash ^ static_cast<unsigned char>(letter)) * 0x100000001b3U;
+  return formatted("{:016x}", hash);
+}
+
 std::string describe_setting(Goal goal, const Options& options) {
   std::string text(to_string(goal));
   // Defaults are left out, so that an option added later does not orphan today's entries.
@@ -132,11 +136,14 @@ std::string describe_setting(Goal goal, const Options& options) {
   knob("neighbours", &Schedule::neighbours);
   knob("finalists", &Schedule::finalists);
   knob("rounds", &Schedule::rounds);
+  return text + "; " + describe_host();
+}
 
+std::string describe_host() {
   const HostCpus cpus = read_host_cpus();
   // Machines of one kind differ by a few MiB.
   const Bytes memory = read_host_memory().total_bytes().value_or(0);
-  return formatted("{}; {} x {}, {} GiB", text, cpus.usable(), cpus.model.value_or("CPU"),
+  return formatted("{} x {}, {} GiB", cpus.usable(), cpus.model.value_or("CPU"),
                    (memory + gibibyte / 2) / gibibyte);
 }
 

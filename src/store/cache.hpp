@@ -29,6 +29,11 @@ struct CacheEntry {
 /// The text for `CacheEntry::setting`.
 std::string describe_setting(Goal goal, const Options& options);
 
+/// The kind of machine: its usable CPUs and its memory.
+std::string describe_host();
+/// Sixteen hex digits.
+std::string hash_of(std::string_view text);
+
 /// Answers on disk, one JSON file each. Other files in the folder are never touched.
 class Cache {
  public:

@@ -80,6 +80,7 @@ void fields(Is<RunDetails> auto& details, auto& field) {
   field("usage", details.usage);
   field("arenas", details.arenas);
   field("operators", details.operators);
+  field("tail_seconds", details.tail_seconds);
 }
 
 void fields(Is<Trial> auto& trial, auto& field) {
@@ -136,6 +137,9 @@ void fields(Is<Result> auto& result, auto& field) {
   field("reason", result.reason);
   field("warnings", result.warnings);
   field("unit", result.unit);
+  field("hardware", result.hardware);
+  field("max_latency", result.max_latency);
+  field("latency_percentile", result.latency_percentile);
   field("workload", result.workload);
   field("findings", result.findings);
   field("sizes", result.sizes);

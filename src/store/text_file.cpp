@@ -7,6 +7,7 @@
 #include <system_error>
 
 #include "batchfit/errors.hpp"
+#include "core/encoding.hpp"
 #include "core/formatted.hpp"
 #include "core/quantities.hpp"
 #include "core/text.hpp"
@@ -17,60 +18,6 @@ namespace {
 // A sweep of a thousand sizes writes a tenth of this.
 constexpr Bytes largest_file = 256 * mebibyte;
 constexpr int deepest_json = 64;
-
-void append_utf8(unsigned code, std::string& text) {
-  const unsigned tail =
-      (code >= 0x80 ? 1U : 0U) + (code >= 0x800 ? 1U : 0U) + (code >= 0x10000 ? 1U : 0U);
-  const unsigned lead = tail == 0 ? 0 : 0xFF80U >> tail;
-  text += static_cast<char>(lead | (code >> (6 * tail)));
-  for (unsigned left = tail; left > 0; --left) {
-    text += static_cast<char>(0x80U | ((code >> (6 * (left - 1))) & 0x3FU));
-  }
-}
-
-std::string from_utf16(std::string_view bytes, bool little_endian) {
-  const auto unit = [&](std::size_t at) {
-    const unsigned first = static_cast<unsigned char>(bytes[at]);
-    const unsigned second = static_cast<unsigned char>(bytes[at + 1]);
-    return little_endian ? first | (second << 8U) : (first << 8U) | second;
-  };
-  std::string text;
-  for (std::size_t at = 0; at + 1 < bytes.size(); at += 2) {
-    unsigned code = unit(at);
-    if (code >> 10U == 0x36 && at + 3 < bytes.size() && unit(at + 2) >> 10U == 0x37) {
-      at += 2;
-      code = 0x10000 + ((code & 0x3FFU) << 10U) + (unit(at) & 0x3FFU);
-    }
-    append_utf8(code >> 11U == 0x1B ? 0xFFFD : code, text);
-  }
-  return text;
-}
-
-bool is_utf8(const std::string& text) {
-  try {
-    static_cast<void>(Json(text).dump());
-    return true;
-  } catch (const Json::type_error&) {
-    return false;
-  }
-}
-
-std::string decode(const std::string& bytes) {
-  // Without a mark, UTF-16 shows in the zero half of its first letter.
-  const bool little = bytes.starts_with("\xFF\xFE") || (bytes.size() > 1 && bytes[1] == 0);
-  if (little || bytes.starts_with("\xFE\xFF") || bytes.starts_with('\0')) {
-    return from_utf16(bytes, little);
-  }
-  if (is_utf8(bytes)) return bytes;
-  std::string text;
-  // Where Windows-1252 differs from Latin-1.
-  constexpr std::u16string_view from_0x80 = u"€\x81‚ƒ„…†‡ˆ‰Š‹Œ\x8DŽ\x8F\x90‘’“”•–—˜™š›œ\x9DžŸ";
-  for (const char byte : bytes) {
-    const unsigned code = static_cast<unsigned char>(byte);
-    append_utf8(code >= 0x80 && code < 0xA0 ? from_0x80[code - 0x80] : code, text);
-  }
-  return text;
-}
 
 std::ifstream open_file(const std::filesystem::path& file) {
   std::ifstream stream(file, std::ios::binary);
@@ -89,9 +36,7 @@ std::string read_text(std::istream& stream, const std::filesystem::path& file,
   if (bytes.starts_with("PK\x03\x04") || bytes.starts_with("\xD0\xCF\x11\xE0")) {
     refuse_file(file, 0, "it is a workbook or an archive. " + if_packed);
   }
-  std::string text = decode(bytes);
-  while (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
-  return text;
+  return to_utf8(bytes);
 }
 
 }  // namespace

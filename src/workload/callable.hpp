@@ -37,6 +37,10 @@ struct Callable {
   /// Not called after an error that ends the search, since the device may be unusable.
   std::function<void()> end_trial = {};
   std::optional<Tracer> tracer = {};
+  /// The UUIDs of the GPUs that the framework reads, on which searches take turns.
+  std::vector<std::string> gpu_ids = {};
+  /// Sleeps while another search has its turn.
+  std::function<void(double)> sleep = {};
   std::function<void(Result&)> annotate = {};
 };
 

@@ -8,86 +8,85 @@
 #include "analysis/startup.hpp"
 #include "batchfit/errors.hpp"
 #include "core/formatted.hpp"
-#include "core/quantities.hpp"
+#include "core/placeholders.hpp"
 #include "core/size_grid.hpp"
-#include "core/text.hpp"
 #include "workload/step_loop.hpp"
 
 namespace batchfit {
 namespace {
 
-constexpr std::string_view batch_placeholder = "{batch}";
-
-void validate(const Command& command) {
-  if (!has_placeholder(command.argv) && !command.from_env) {
-    throw OptionError(
-        "The command is never told the batch size. Put {batch} in its arguments, or pass "
-        "`from_env` if it reads BATCHFIT_BATCH_SIZE.");
-  }
+Command checked(Command command, const Options& options) {
+  const std::string first = std::to_string(SizeGrid(options).first());
+  require_program(fill_placeholders(command.argv.at(0), {{"batch", first}}), "The command");
   if (command.items && !(std::isfinite(*command.items) && *command.items > 0)) {
     throw OptionError(formatted("`items` must be above 0, not {}.", *command.items));
   }
-}
-
-Launch launch_for(const Command& command, BatchSize size) {
-  const std::string number = std::to_string(size);
-  Launch launch{.argv = command.argv, .environment = {{"BATCHFIT_BATCH_SIZE", number}}};
-  for (std::string& argument : launch.argv) {
-    argument = replace_all(argument, batch_placeholder, number);
-  }
-  return launch;
+  return command;
 }
 
 }  // namespace
 
-bool has_placeholder(const std::vector<std::string>& argv) {
-  return std::ranges::any_of(argv, [](const std::string& argument) {
-    return argument.find(batch_placeholder) != std::string::npos;
-  });
-}
-
 CommandWorkload::CommandWorkload(Command command, const Options& options,
                                  SupervisorSettings settings)
     : Workload(options, Residence::fresh_process),
-      command_(std::move(command)),
+      command_(checked(std::move(command), options)),
       options_(options),
       budget_(options, &monitor()),
+      files_(command_),
+      launcher_(command_.argv),
       supervisor_(options, std::move(settings), monitor(),
                   [this](Stream /*stream*/, std::string_view line) {
                     read_line(line);
                     return line;
                   }) {
-  require_program(launch_for(command_, SizeGrid(options).first()).argv.at(0), "The command");
-  validate(command_);
-  const auto& pattern = command_.rate_regex ? command_.rate_regex : command_.items_regex;
-  if (pattern) figure_regex_ = figure_pattern(*pattern, figure_option());
+  if (command_.rate_regex || command_.items_regex) figure_.emplace(command_);
+}
+
+Supervisor::Limits CommandWorkload::begin_trial(const TrialRequest& request, TrialReport& report) {
+  budget_.refresh(0);
+  if (launcher_.hides_memory())
+    return {budget_.host_limit(), options_.timeout, request.seconds_left};
+  budget_.warn_if_short(false, report);
+  return {budget_.resident_limit(false), options_.timeout, request.seconds_left};
 }
 
 TrialReport CommandWorkload::run(const TrialRequest& request) {
   const double started = now_seconds();
+  const BatchSize size = request.batch_size;
   TrialReport report;
-  budget_.refresh(0);
-  budget_.warn_if_short(false, report);
-  run_steps(request, options_, monitor(), report, [&] {
-    Supervisor::Limits limits{budget_.resident_limit(false), options_.timeout,
-                              request.seconds_left};
+  const Supervisor::Limits whole = begin_trial(request, report);
+  run_steps(request, options_, monitor(), report, [&]() -> std::optional<StepTime> {
+    Supervisor::Limits limits = whole;
     if (limits.seconds_left) *limits.seconds_left -= now_seconds() - started;
-    return run_once(request.batch_size, limits, report);
+    start_run(size);
+    const Supervisor::End end = wait_for_run(limits, report);
+    if (end == Supervisor::End::exited)
+      report.details.total_seconds = supervisor_.exit_status().seconds;
+    if (!has_exited_well(end, size, limits, report)) return std::nullopt;
+    monitor().read_memory(report);
+    return count_work(size, report);
   });
   report.wall_seconds = now_seconds() - started;
   return report;
 }
 
-std::optional<StepTime> CommandWorkload::run_once(BatchSize size, const Supervisor::Limits& limits,
-                                                  TrialReport& report) {
+void CommandWorkload::start_run(BatchSize size) {
   const Launch launch = prepare_run(size);
   supervisor_.begin(formatted("batch size {}", size));
+  launcher_.begin_run();
   try {
     supervisor_.start(launch);
   } catch (const std::system_error& error) {
     refuse_unstartable(error);
   }
-  const Supervisor::End end = supervisor_.wait(limits);
+}
+
+Supervisor::End CommandWorkload::wait_for_run(const Supervisor::Limits& limits, TrialReport& report,
+                                              const std::function<bool()>& is_done) {
+  const Supervisor::End end = supervisor_.wait(limits, [&] {
+    launcher_.look(supervisor_.tree().ancestor(), supervisor_.memory().current_bytes());
+    return is_done && !supervisor_.tree().exit_status() && is_done();
+  });
   report.details.arenas = supervisor_.take_arenas();
 
   // A run that was over before it could be sampled, and too small for the kernel's own figure to
@@ -96,65 +95,88 @@ std::optional<StepTime> CommandWorkload::run_once(BatchSize size, const Supervis
   const ExitStatus& status = supervisor_.exit_status();
   const bool glimpsed = end == Supervisor::End::exited && !status.largest_peak_bytes &&
                         status.seconds < glimpse_seconds;
-  if (const auto peak = supervisor_.memory().peak_bytes(); peak && !glimpsed) {
+  const bool unseen = launcher_.hides_memory() && end != Supervisor::End::over_memory;
+  if (const auto peak = supervisor_.memory().peak_bytes(); peak && !glimpsed && !unseen) {
     report.host =
         budget_.reading(std::max(*peak, report.host ? report.host->peak_bytes : 0), false);
     report.host->enforced = true;
   }
+  return end;
+}
+
+bool CommandWorkload::has_exited_well(Supervisor::End end, BatchSize size,
+                                      const Supervisor::Limits& limits, TrialReport& report) {
   if (end != Supervisor::End::exited) {
     supervisor_.report_stop(end, limits, report);
-    return std::nullopt;
+    return false;
   }
-  report.details.total_seconds = status.seconds;
+  const ExitStatus& status = supervisor_.exit_status();
   report.details.exit_code = status.code;
-  if (status.code == 0) {
-    monitor().read_memory(report);
-    return count_work(size, report);
-  }
+  if (status.code == 0) return true;
   supervisor_.report_failure(
       formatted("At batch size {}, the command {}", size, status.description), report);
-  return std::nullopt;
+  return false;
 }
 
 std::optional<StepTime> CommandWorkload::count_work(BatchSize size, TrialReport& report) {
   supervisor_.note_pass();
   const double seconds = supervisor_.exit_status().seconds;
-  if (!figure_regex_) {
-    report.details.items = command_.items.value_or(static_cast<double>(size));
-    return StepTime{seconds, *report.details.items};
-  }
+  const auto figure =
+      figure_ ? take_figure(size, report) : command_.items.value_or(static_cast<double>(size));
+  if (!figure) return std::nullopt;
+  if (command_.rate_regex) return StepTime{seconds, *figure * seconds};
+  report.details.items = figure;
+  return StepTime{seconds, *figure};
+}
 
-  const double figure = parse_printed_number(printed_figure_.value_or("")).value_or(0);
-  if (figure > 0 && !command_.rate_regex) report.details.items = figure;
-  if (figure > 0) return StepTime{seconds, command_.rate_regex ? figure * seconds : figure};
+std::optional<double> CommandWorkload::take_figure(BatchSize size, TrialReport& report) {
+  if (!figure_) return std::nullopt;
+  const auto value = figure_->value();
+  if (value) figure_->note_used();
+  if (!value) fail_for_output(size, figure_->problem(), report);
+  return value;
+}
 
+void CommandWorkload::fail_for_output(BatchSize size, const std::string& problem,
+                                      TrialReport& report) {
   report.outcome = Outcome::error;
-  const std::string option = "--" + replace_all(figure_option(), "_", "-");
-  report.message = printed_figure_ ? formatted("{} matched '{}', which is not a number above 0",
-                                               option, one_line(*printed_figure_))
-                                   : option + " matched no line";
+  report.message = problem;
   report.error = std::make_exception_ptr(WorkloadError(supervisor_.with_last_output(
-      formatted("At batch size {}, the command succeeded but {}", size, report.message))));
-  return std::nullopt;
+      formatted("At batch size {}, the command {} but {}", size,
+                supervisor_.is_running() ? "ran" : "succeeded", problem))));
 }
 
 Launch CommandWorkload::prepare_run(BatchSize size) {
-  printed_figure_.reset();
-  return launch_for(command_, size);
+  if (figure_) figure_->begin_run();
+  Launch launch = files_.prepare(size);
+  if (command_.is_endless()) {
+    // What it prints is wanted now, and not when a buffer has filled.
+    launch.on_terminal = true;
+    launch.environment.try_emplace("PYTHONUNBUFFERED", "1");
+  }
+  return launch;
 }
 
 void CommandWorkload::read_line(std::string_view line) {
-  if (!figure_regex_) return;
-  if (const auto capture = figure_regex_->last_capture(line)) printed_figure_ = *capture;
+  if (figure_) figure_->read_line(line);
 }
 
-std::string_view CommandWorkload::figure_option() const {
-  return command_.rate_regex ? "rate_regex" : "items_regex";
+std::optional<Response> CommandWorkload::response() const {
+  if (launcher_.hides_memory()) return std::nullopt;
+  if (figure_ || command_.items) return Response::rate;
+  return command_.until_regex ? Response::step_time : Response::run_time;
+}
+
+void CommandWorkload::annotate_runs(Result& result) const {
+  supervisor_.annotate(result);
+  monitor().annotate(result);
+  files_.annotate(result);
+  launcher_.annotate(result);
+  if (figure_) figure_->annotate(result);
 }
 
 void CommandWorkload::annotate(Result& result) const {
-  supervisor_.annotate(result);
-  monitor().annotate(result);
+  annotate_runs(result);
   if (command_.rate_regex) return;
   if (auto warning = startup_warning(result)) result.warnings.push_back(std::move(*warning));
 }

@@ -1,28 +1,18 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
-#include <vector>
 
-#include "core/regex.hpp"
+#include "workload/command.hpp"
+#include "workload/launchers.hpp"
 #include "workload/memory_budget.hpp"
+#include "workload/printed_figure.hpp"
 #include "workload/supervisor.hpp"
+#include "workload/trial_files.hpp"
 #include "workload/workload.hpp"
 
 namespace batchfit {
-
-/// Whether {batch} is in any of the arguments.
-bool has_placeholder(const std::vector<std::string>& argv);
-
-/// A command, and how to tell the work that one run does. By default it is one batch.
-struct Command {
-  std::vector<std::string> argv;
-  /// The command reads BATCHFIT_BATCH_SIZE, so it needs no placeholder.
-  bool from_env = false;
-  std::optional<double> items = {};
-  std::optional<std::string> items_regex = {};
-  std::optional<std::string> rate_regex = {};
-};
 
 /// Runs a command once for each step.
 class CommandWorkload : public Workload {
@@ -32,12 +22,27 @@ class CommandWorkload : public Workload {
 
   WarmUp prepare() override { return WarmUp::never; }
   TrialReport run(const TrialRequest& request) override;
+  [[nodiscard]] std::optional<Response> response() const override;
   void annotate(Result& result) const override;
   void log_to(const std::filesystem::path& file) override { supervisor_.log_to(file); }
 
  protected:
+  [[nodiscard]] const Command& command() const { return command_; }
+  [[nodiscard]] const Options& options() const { return options_; }
   [[nodiscard]] Supervisor& supervisor() { return supervisor_; }
   [[nodiscard]] const Supervisor& supervisor() const { return supervisor_; }
+
+  Supervisor::Limits begin_trial(const TrialRequest& request, TrialReport& report);
+  void start_run(BatchSize size);
+  /// Adds the run's host memory to the report.
+  Supervisor::End wait_for_run(const Supervisor::Limits& limits, TrialReport& report,
+                               const std::function<bool()>& is_done = {});
+  /// These two put the failure in the report if they return nothing, or false.
+  bool has_exited_well(Supervisor::End end, BatchSize size, const Supervisor::Limits& limits,
+                       TrialReport& report);
+  std::optional<double> take_figure(BatchSize size, TrialReport& report);
+  void fail_for_output(BatchSize size, const std::string& problem, TrialReport& report);
+  void annotate_runs(Result& result) const;
 
  private:
   /// Forgets the last run's output, and says how to start the next.
@@ -46,15 +51,13 @@ class CommandWorkload : public Workload {
   /// After a run that exited with 0. Nothing if the report now holds a failure.
   virtual std::optional<StepTime> count_work(BatchSize size, TrialReport& report);
 
-  std::optional<StepTime> run_once(BatchSize size, const Supervisor::Limits& limits,
-                                   TrialReport& report);
-  [[nodiscard]] std::string_view figure_option() const;
-
   Command command_;
   Options options_;
   MemoryBudget budget_;
-  std::optional<Regex> figure_regex_;
-  std::optional<std::string> printed_figure_;
+  // Before the supervisor, so that the files outlive the processes.
+  TrialFiles files_;
+  std::optional<PrintedFigure> figure_;
+  LauncherWatch launcher_;
   Supervisor supervisor_;
 };
 

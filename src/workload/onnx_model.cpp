@@ -49,6 +49,15 @@ std::string default_python() {
   return "python3";
 }
 
+std::string describe_settings(const OnnxModel& model) {
+  std::string text = formatted("provider={} threads={} batch_axis={}", model.provider.value_or(""),
+                               model.threads.value_or(0), model.batch_axis.value_or(""));
+  for (const auto* settings : {&model.dims, &model.inputs, &model.provider_options}) {
+    for (const std::string& setting : *settings) text.append(" ").append(setting);
+  }
+  return text;
+}
+
 Worker make_onnx_worker(const OnnxModel& model) {
   require_readable(model.path);
   if (model.threads && *model.threads < 1) {
@@ -68,6 +77,7 @@ Worker make_onnx_worker(const OnnxModel& model) {
   if (model.batch_axis) add("batch-axis", *model.batch_axis);
   if (model.profile_folder) add("profile-folder", *model.profile_folder);
   if (model.log_arenas) worker.argv.emplace_back("--log-arenas");
+  for (const std::string& option : model.provider_options) add("provider-option", option);
   for (const std::string& dim : model.dims) add("dim", dim);
   for (const std::string& input : model.inputs) add("input", input);
   // ONNX Runtime starts a thread for each of the machine's cores, whatever a container allows.

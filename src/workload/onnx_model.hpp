@@ -18,6 +18,7 @@ struct OnnxModel {
   /// NAME=SIZE and NAME=FILE, as typed.
   std::vector<std::string> dims = {};
   std::vector<std::string> inputs = {};
+  std::vector<std::string> provider_options = {};
   bool log_arenas = false;
   /// Where the worker writes batch_N_profile.json when it is asked to.
   std::optional<std::string> profile_folder = {};
@@ -25,6 +26,9 @@ struct OnnxModel {
 
 /// The worker that runs `model` on the user's own onnxruntime package. Throws OptionError.
 Worker make_onnx_worker(const OnnxModel& model);
+
+/// The options that change how a model runs, for a cache's key.
+std::string describe_settings(const OnnxModel& model);
 
 /// The interpreter beside this program, as in a virtual environment, or else "python3".
 std::string default_python();

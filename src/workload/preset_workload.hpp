@@ -28,6 +28,7 @@ class PresetWorkload final : public CommandWorkload {
   ~PresetWorkload() override;
 
   TrialReport run(const TrialRequest& request) override;
+  [[nodiscard]] std::optional<Response> response() const override { return std::nullopt; }
   void annotate(Result& result) const override;
 
  private:

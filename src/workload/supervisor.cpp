@@ -95,6 +95,7 @@ void Supervisor::stop(double grace) {
 }
 
 void Supervisor::read_output(Stream stream, std::string_view chunk) {
+  if (tap_) tap_(stream, chunk);
   log_.write(chunk);
   splitters_.at(index_of(stream)).feed(chunk, [&](std::string_view line) {
     read_line(stream, line);
@@ -120,6 +121,11 @@ void Supervisor::read_line(Stream stream, std::string_view line) {
 void Supervisor::add_evidence(std::string_view line) {
   read_line(Stream::error, line);
   classifier_.read_error(line);
+}
+
+bool Supervisor::has_shown_exhaustion() const {
+  const Failure failure = classifier_.classify();
+  return failure.outcome == Outcome::out_of_memory && !failure.doubtful;
 }
 
 Failure Supervisor::report_failure(const std::string& what, TrialReport& report) {

@@ -45,6 +45,9 @@ class Supervisor {
   Supervisor(const Options& options, SupervisorSettings settings, Monitor& monitor,
              LineReader reader);
 
+  /// Has `handler` see the output as it arrives, before it is cut into lines.
+  void tap(OutputHandler handler) { tap_ = std::move(handler); }
+
   /// Starts a section of the log, and forgets the earlier output.
   void begin(std::string title);
   void log_to(const std::filesystem::path& file) { log_.move_to(file); }
@@ -66,6 +69,8 @@ class Supervisor {
   void add_evidence(std::string_view line);
   /// What the workload has printed since `begin` did not keep it from passing.
   void note_pass() { classifier_.note_pass(); }
+  /// Whether the output so far says, beyond doubt, that memory ran out.
+  [[nodiscard]] bool has_shown_exhaustion() const;
   /// Classifies a failure into the report. `what` is a sentence on it, without a full stop.
   Failure report_failure(const std::string& what, TrialReport& report);
   /// Reports an end that the supervisor brought about, other than for memory.
@@ -83,6 +88,7 @@ class Supervisor {
   Monitor& monitor_;
   LineReader reader_;
   OutputHandler on_output_;
+  OutputHandler tap_;
   OutputLog log_;
   FailureClassifier classifier_;
   ArenaLog arenas_;

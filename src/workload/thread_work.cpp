@@ -5,6 +5,7 @@
 #include "batchfit/errors.hpp"
 #include "core/formatted.hpp"
 #include "core/line_splitter.hpp"
+#include "core/placeholders.hpp"
 #include "core/quantities.hpp"
 #include "core/regex.hpp"
 #include "core/text.hpp"
@@ -14,12 +15,11 @@
 namespace batchfit {
 namespace {
 
-constexpr std::string_view placeholder = "{threads}";
 constexpr double grace_seconds = 2;
 
 Launch launch_for(std::vector<std::string> argv, int threads) {
   const std::string count = std::to_string(threads);
-  for (std::string& argument : argv) argument = replace_all(argument, placeholder, count);
+  for (std::string& argument : argv) argument = fill_placeholders(argument, {{"threads", count}});
   Launch launch{.argv = std::move(argv), .environment = {{"BATCHFIT_THREADS", count}}};
   for (const char* variable : thread_variables) launch.environment[variable] = count;
   return launch;
@@ -76,7 +76,7 @@ ProcessTree start(const Launch& launch) {
 
 ThreadWork command_work(const std::vector<std::string>& argv,
                         const std::optional<std::string>& rate_regex) {
-  if (argv.at(0).find(placeholder) == std::string::npos) require_program(argv[0], "The command");
+  if (!has_placeholder(argv.at(0), "threads")) require_program(argv[0], "The command");
   std::optional<Regex> pattern;
   if (rate_regex) pattern = figure_pattern(*rate_regex, "rate_regex");
 

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "analysis/allocation_trace.hpp"
+#include "analysis/effect.hpp"
 #include "batchfit/result.hpp"
 #include "batchfit/search.hpp"
 #include "telemetry/monitor.hpp"
@@ -35,6 +36,8 @@ class Workload {
   [[nodiscard]] virtual std::optional<Tracer> tracer() const { return std::nullopt; }
   /// The memory that a trial would be allowed now, if that is known without running one.
   virtual std::optional<Bytes> present_limit() { return std::nullopt; }
+  /// For a program that may clamp the size: the figure that would show it.
+  [[nodiscard]] virtual std::optional<Response> response() const { return std::nullopt; }
   /// Adds what only the workload knows.
   virtual void annotate(Result& result) const = 0;
   /// Whether its steps run in this process.

@@ -104,9 +104,10 @@ def nvml(nvml_library, cli, monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def cache_folder(tmp_path, monkeypatch):
+def cache_folder(tmp_path, tmp_path_factory, monkeypatch):
     folder = tmp_path / "cache"
     monkeypatch.setenv("BATCHFIT_CACHE_DIR", str(folder))
+    monkeypatch.setenv("BATCHFIT_LOCK_DIR", str(tmp_path_factory.mktemp("locks")))
     batchfit.clear_cache()
     return folder
 

@@ -23,6 +23,10 @@ class CachingDevice(Device):
     def describe(self) -> str:
         return str(self._api.get_device_name(self._index))
 
+    def uuid(self) -> str | None:
+        uuid = getattr(self._api.get_device_properties(self._index), "uuid", None)
+        return uuid and f"GPU-{uuid}"
+
     def synchronize(self) -> None:
         self._api.synchronize(self._index)
 

@@ -124,6 +124,9 @@ class TorchHarness(Harness):
                 raise TraceError("recurrent layers have a workspace that fake tensors do not show")
             return recorder.allocations()
 
+    def gpu_ids(self) -> list[str]:
+        return [uuid for adapter in self._job.adapters if (uuid := adapter.uuid())]
+
     def facts(self) -> dict[str, str]:
         facts = {"device": self._job.adapters[0].describe()}
         if not self.traces:

@@ -8,11 +8,14 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
+#include <termios.h>
 
 #include "core/formatted.hpp"
 #include "core/quantities.hpp"
+#include "core/text.hpp"
 #include "platform/linux/descriptor.hpp"
 #include "platform/linux/keeper.hpp"
 #include "platform/linux/procfs.hpp"
@@ -32,6 +35,25 @@ Channel make_pipe() {
   constexpr int roomy = 256 * 1024;
   fcntl(ends[0], F_SETPIPE_SZ, roomy);
   return adopt(ends);
+}
+
+Channel make_terminal() {
+  const Descriptor leader(posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC));
+  std::array<char, 64> name{};
+  if (!leader.is_open() || unlockpt(leader.get()) != 0 ||
+      ptsname_r(leader.get(), name.data(), name.size()) != 0) {
+    return make_pipe();
+  }
+  const int follower = open(name.data(), O_RDWR | O_NOCTTY | O_CLOEXEC);
+  if (follower < 0) return make_pipe();
+  termios settings{};
+  tcgetattr(follower, &settings);
+  cfmakeraw(&settings);
+  tcsetattr(follower, TCSANOW, &settings);
+  // A progress bar cuts its text to the width.
+  const winsize size{.ws_row = 50, .ws_col = 200, .ws_xpixel = 0, .ws_ypixel = 0};
+  ioctl(follower, TIOCSWINSZ, &size);
+  return adopt({fcntl(leader.get(), F_DUPFD_CLOEXEC, 3), follower});
 }
 
 Channel make_file(const std::filesystem::path& path) {
@@ -68,8 +90,9 @@ class ProcessTree::Handles {
   void start(const Launch& launch) {
     Channel to_command = make_pipe();
     const bool to_file = !launch.output_file.empty();
-    Channel out = to_file ? make_file(launch.output_file) : make_pipe();
-    Channel error = to_file ? Channel() : make_pipe();
+    const auto make_stream = launch.on_terminal ? make_terminal : make_pipe;
+    Channel out = to_file ? make_file(launch.output_file) : make_stream();
+    Channel error = to_file ? Channel() : make_stream();
     Channel keeper_line = make_line();
     if (!launch.takes_input) to_command.writer.close();
 
@@ -172,6 +195,15 @@ class ProcessTree::Handles {
 };
 
 std::vector<std::string> shell_command(const std::string& line) { return {"/bin/sh", "-c", line}; }
+
+std::vector<std::string> names_of_descendants(ProcessId ancestor) {
+  DescendantFinder finder(ancestor);
+  std::vector<std::string> names;
+  for (const auto& member : finder.find()) {
+    names.emplace_back(trim(read_kernel_file(formatted("/proc/{}/comm", member.id))));
+  }
+  return names;
+}
 
 ProcessTree::ProcessTree(const Launch& launch) : handles_(std::make_unique<Handles>()) {
   handles_->start(launch);

@@ -84,8 +84,9 @@ fs::path create_temporary_file(std::string_view prefix, std::string_view suffix)
   return path;
 }
 
-fs::path create_temporary_folder(std::string_view prefix) {
-  std::string path = (fs::temp_directory_path() / prefix).string().append("XXXXXX");
+fs::path create_temporary_folder(std::string_view prefix, const fs::path& parent) {
+  std::string path =
+      ((parent.empty() ? fs::temp_directory_path() : parent) / prefix).string().append("XXXXXX");
   if (mkdtemp(path.data()) == nullptr) {
     throw std::system_error(errno, std::generic_category(), path);
   }

@@ -52,6 +52,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = Parser(prog="onnx_worker", allow_abbrev=False)
     parser.add_argument("--model", required=True)
     parser.add_argument("--provider")
+    parser.add_argument("--provider-option", action="append", default=[])
     parser.add_argument("--threads", type=int)
     parser.add_argument("--dim", action="append", default=[])
     parser.add_argument("--input", action="append", default=[])
@@ -99,6 +100,16 @@ def choose_providers(wanted: str | None, installed: list[str]) -> list[str]:
         )
     helpers = [CUDA] if "tensorrt" in name and "cuda" in available else []
     return list(dict.fromkeys([available[name], *helpers, CPU]))
+
+
+def read_provider_options(settings: list[str]) -> dict[str, str]:
+    options = {}
+    for setting in settings:
+        name, equals, value = setting.partition("=")
+        if not (name and equals):
+            raise UsageError(f"--provider-option needs NAME=VALUE, not '{setting}'.")
+        options[name] = value
+    return options
 
 
 def default_threads() -> int:
@@ -160,6 +171,7 @@ class Model:
         self.providers = choose_providers(
             arguments.provider, self.runtime.get_available_providers()
         )
+        self.provider_options = read_provider_options(arguments.provider_option)
         self.feeds: dict[int, dict[str, onnx_inputs.Array]] = {}
         self.outputs: object = None
         self.passed: set[int] = set()
@@ -187,10 +199,12 @@ class Model:
         if profile:
             options.enable_profiling = True
             options.profile_file_prefix = profile
+        first_only = [self.provider_options, *({} for _ in self.providers[1:])]
+        chosen = {"provider_options": first_only} if self.provider_options else {}
         try:
             # By path, so that weight files are looked for beside the model.
             session = self.runtime.InferenceSession(
-                os.path.abspath(self.path), options, providers=self.providers
+                os.path.abspath(self.path), options, providers=self.providers, **chosen
             )
         except Exception as error:
             if isinstance(error, MemoryError) or re.search(ALLOCATION_FAILURE, str(error)):
@@ -199,6 +213,11 @@ class Model:
         # Otherwise a run that fails on the GPU is quietly repeated on the CPU.
         session.disable_fallback()
         wanted, self.providers = self.providers[0], session.get_providers()
+        if self.providers[0] != wanted and self.provider_options:
+            raise UsageError(
+                f"{wanted} did not start with these --provider-option settings. Check their names "
+                "and values, and its driver; ONNX Runtime gives the reason in the --log file."
+            )
         if self.providers[0] != wanted:
             say(
                 "warning",
@@ -215,6 +234,11 @@ class Model:
 
     def introduce(self) -> None:
         say("info", f"provider {self.providers[0]}")
+        if self.provider_options:
+            settings = ", ".join(f"{name}={value}" for name, value in self.provider_options.items())
+            say("info", f"provider_options {settings}")
+            if self.providers[0] == CPU:
+                say("warning", f"{CPU} takes no --provider-option, so that had no effect.")
         say("info", f"inputs {self.inputs.describe()}")
         say("info", f"onnxruntime {self.runtime.__version__}")
 

@@ -1,0 +1,190 @@
+#include "analysis/comparison.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "core/formatted.hpp"
+#include "core/statistics.hpp"
+#include "core/text.hpp"
+
+namespace batchfit {
+namespace {
+
+using Figure = Change::Figure;
+using Verdict = Change::Verdict;
+
+std::string hardware_of(const Result& result) {
+  const auto device = result.workload.find("device");
+  const bool adds = device != result.workload.end() && device->second != "cpu" &&
+                    result.hardware.find(device->second) == std::string::npos;
+  return one_line(result.hardware + (adds ? ", " + device->second : ""));
+}
+
+void judge(Change& change, double max_drop) {
+  const auto share = change.share();
+  if (!share) return;
+  constexpr double rounding = 1e-12;
+  change.verdict = Verdict::allowed;
+  if (-*share > max_drop + rounding) {
+    change.verdict = -*share > change.noise.value_or(0) ? Verdict::dropped : Verdict::within_noise;
+  }
+}
+
+bool met_a_limit(const Result& result) {
+  const Limit limit = result.limited_by.value_or(Limit::time_budget);
+  return limit != Limit::high && limit != Limit::dataset && limit != Limit::plateau &&
+         limit != Limit::time_budget;
+}
+
+Change compare_largest(const Result& before, const Result& after, Comparison& comparison) {
+  Change change{.figure = Figure::largest_size,
+                .before = static_cast<double>(before.max_batch_size),
+                .after = static_cast<double>(after.max_batch_size)};
+  // A search under a memory limit stops when it could gain less than this.
+  if (after.limited_by == Limit::memory_limit) change.noise = 0.02;
+  judge(change, comparison.max_drop);
+  if (!met_a_limit(after) && after.max_batch_size < before.max_batch_size) {
+    change.verdict = Verdict::unknown;
+    comparison.notes.push_back(
+        formatted("The new search met no limit up to {}, so larger sizes may still fit.",
+                  after.max_batch_size));
+  }
+  return change;
+}
+
+// How much the log of one trial's throughput varies, from the sizes that ran more than once.
+struct Scatter {
+  std::vector<double> differences;
+
+  void add(const Result& result) {
+    std::map<BatchSize, double> last;
+    for (const Trial& trial : result.trials) {
+      if (trial.outcome != Outcome::ok || !(trial.items_per_second > 0)) continue;
+      const double rate = std::log(trial.items_per_second.value_or(1));
+      const auto [entry, is_first] = last.try_emplace(trial.batch_size, rate);
+      if (!is_first) differences.push_back(std::abs(rate - std::exchange(entry->second, rate)));
+    }
+  }
+
+  // The median difference between two samples is 0.95 standard deviations.
+  [[nodiscard]] std::optional<double> deviation() const {
+    return differences.size() >= 4 ? std::optional(median(differences) / 0.95) : std::nullopt;
+  }
+};
+
+// Half the width of the 95% interval of the answer's log throughput.
+double margin_of(const Result& result, std::optional<double> deviation) {
+  const auto runs = std::ranges::count(result.trials, result.batch_size, &Trial::batch_size);
+  if (deviation && runs > 0) return 2 * *deviation / std::sqrt(static_cast<double>(runs));
+  if (const auto& interval = result.confidence_interval; interval && interval->first > 0) {
+    return std::log(interval->second / interval->first) / 2;
+  }
+  constexpr double usual_deviation = 0.03;
+  return 2 * usual_deviation;
+}
+
+Change compare_throughput(const Result& before, const Result& after, Comparison& comparison) {
+  Change change{.figure = Figure::throughput,
+                .before = before.items_per_second,
+                .after = after.items_per_second,
+                .before_size = before.batch_size,
+                .after_size = after.batch_size};
+  if (!change.share()) return change;
+  Scatter scatter;
+  scatter.add(before);
+  scatter.add(after);
+  const auto deviation = scatter.deviation();
+  change.noise =
+      -std::expm1(-std::hypot(margin_of(before, deviation), margin_of(after, deviation)));
+  judge(change, comparison.max_drop);
+  if (!deviation && !(before.confidence_interval && after.confidence_interval)) {
+    comparison.notes.emplace_back(
+        "Too few runs were repeated to measure the noise, so 3% a run was assumed. tune and sweep "
+        "measure it.");
+  }
+  return change;
+}
+
+std::map<BatchSize, Bytes> peaks_of(const Result& result) {
+  std::map<BatchSize, Bytes> peaks;
+  for (const Trial& trial : result.trials) {
+    if (trial.outcome != Outcome::ok || !trial.peak_bytes) continue;
+    peaks[trial.batch_size] = std::max(peaks[trial.batch_size], *trial.peak_bytes);
+  }
+  return peaks;
+}
+
+// At one size: two searches under one limit end at much the same peak, whatever has changed.
+Change compare_memory(const Result& before, const Result& after) {
+  Change change{.figure = Figure::memory,
+                .before = before.peak_bytes,
+                .after = after.peak_bytes,
+                .before_size = before.batch_size,
+                .after_size = after.batch_size};
+  const std::map<BatchSize, Bytes> later = peaks_of(after);
+  for (const auto& [size, bytes] : peaks_of(before)) {
+    if (!later.contains(size)) continue;
+    change.before = static_cast<double>(bytes);
+    change.after = static_cast<double>(later.at(size));
+    change.before_size = change.after_size = size;
+  }
+  if (change.share()) change.verdict = Verdict::shown;
+  return change;
+}
+
+}  // namespace
+
+std::optional<double> Change::share() const {
+  if (!before || !after || !(*before > 0)) return std::nullopt;
+  return *after / *before - 1;
+}
+
+bool Comparison::has_drop() const {
+  return std::ranges::count(changes, Verdict::dropped, &Change::verdict) > 0;
+}
+
+std::vector<std::string> obstacles_between(const Result& before, const Result& after) {
+  std::vector<std::string> obstacles;
+  if (!before.hardware.empty() && !after.hardware.empty() &&
+      hardware_of(before) != hardware_of(after)) {
+    obstacles.push_back(formatted("The results are from different hardware: {} then, and {} now.",
+                                  hardware_of(before), hardware_of(after)));
+  }
+  // `max` answers with its largest size, and the other two with their fastest.
+  if ((before.goal == Goal::max) != (after.goal == Goal::max)) {
+    obstacles.push_back(formatted("One result is from {} and the other from {}.",
+                                  to_string(before.goal), to_string(after.goal)));
+  }
+  if (before.unit != after.unit) {
+    obstacles.push_back(formatted("One result counts {} and the other {}.", one_line(before.unit),
+                                  one_line(after.unit)));
+  }
+  if (before.interrupted || after.interrupted) {
+    obstacles.push_back(
+        formatted("The {} search was interrupted.", before.interrupted ? "old" : "new"));
+  }
+  return obstacles;
+}
+
+Comparison compare(const Result& before, const Result& after, double max_drop) {
+  Comparison comparison{max_drop, {}, obstacles_between(before, after)};
+  if (before.hardware.empty() || after.hardware.empty()) {
+    comparison.notes.emplace_back("A result does not name its hardware, so that was not checked.");
+  }
+  comparison.changes = {compare_largest(before, after, comparison),
+                        compare_throughput(before, after, comparison),
+                        compare_memory(before, after)};
+  const auto limits = Change{.figure = Figure::memory,
+                             .before = before.memory_limit_bytes,
+                             .after = after.memory_limit_bytes};
+  if (after.limited_by == Limit::memory_limit && std::abs(limits.share().value_or(0)) > 0.02) {
+    comparison.notes.push_back(
+        formatted("The memory limit itself changed by {:+.0f}%. Give it in bytes, so that free "
+                  "memory does not move it.",
+                  100 * limits.share().value_or(0)));
+  }
+  return comparison;
+}
+
+}  // namespace batchfit

@@ -1,0 +1,199 @@
+#include "analysis/effect.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <map>
+#include <span>
+
+#include "core/formatted.hpp"
+#include "core/quantities.hpp"
+#include "core/statistics.hpp"
+
+namespace batchfit {
+namespace {
+
+struct Point {
+  BatchSize size = 0;
+  /// Of the quickest run, since a disturbance only slows one. For a rate, those of an item.
+  double seconds = 0;
+  /// Zero if it is unknown.
+  double bytes = 0;
+  int runs = 0;
+};
+
+// The sizes that passed, and how far two of them may differ by chance.
+class Curve {
+ public:
+  Curve(const std::vector<Trial>& trials, Response response)
+      : least_seconds_(response == Response::rate ? 0 : 0.002) {
+    std::map<BatchSize, Point> by_size;
+    std::vector<double> time_changes;
+    std::vector<double> memory_changes;
+    BatchSize largest_failed = 0;
+    for (const Trial& trial : trials) {
+      if (trial.outcome != Outcome::ok) largest_failed = std::max(largest_failed, trial.batch_size);
+      const double seconds = response == Response::rate ? 1 / trial.items_per_second.value_or(0)
+                                                        : trial.seconds.value_or(0);
+      if (trial.outcome != Outcome::ok || !std::isnormal(seconds)) continue;
+      const auto bytes = static_cast<double>(trial.peak_bytes.value_or(0));
+      Point& point = by_size.try_emplace(trial.batch_size, Point{trial.batch_size, seconds, bytes})
+                         .first->second;
+      if (point.runs++ == 0) continue;
+      time_changes.push_back(std::abs(std::log(seconds / point.seconds)));
+      if (bytes > 0 && point.bytes > 0) memory_changes.push_back(std::abs(bytes - point.bytes));
+      point.seconds = std::min(point.seconds, seconds);
+      point.bytes = std::max(point.bytes, bytes);
+    }
+    // A size that fails has an effect.
+    if (by_size.empty() || largest_failed > by_size.rbegin()->first) return;
+    for (const auto& [size, point] : by_size) points_.push_back(point);
+    if (time_changes.size() >= 3) time_share_ = std::clamp(4 * median(time_changes), 0.02, 0.3);
+    // A program's own figure may be exact, but a clock's never is.
+    if (response != Response::rate) time_share_ = std::max(time_share_, 0.06);
+    if (!memory_changes.empty())
+      memory_noise_ = std::max(memory_noise_, 4 * median(memory_changes));
+  }
+
+  [[nodiscard]] const std::vector<Point>& points() const { return points_; }
+
+  // These two count in what chance allows: from -1 to 1, the figures are alike.
+  [[nodiscard]] double time_gap(const Point& point, const Point& level) const {
+    return (point.seconds - level.seconds) / (time_share_ * level.seconds + least_seconds_);
+  }
+  [[nodiscard]] double memory_gap(const Point& point, const Point& level) const {
+    if (point.bytes == 0 || level.bytes == 0) return 0;
+    return (point.bytes - level.bytes) / std::max(memory_noise_, 0.015 * level.bytes);
+  }
+
+  // The first of the points that are level with the last, and that level.
+  [[nodiscard]] std::pair<std::size_t, Point> flat_end() const {
+    std::size_t first = points_.size() - 1;
+    Point level = points_.back();
+    std::vector<double> seconds{level.seconds};
+    std::vector<double> bytes{level.bytes};
+    for (std::size_t index = first; index-- > 0 && index + 3 >= first;) {
+      const Point& point = points_[index];
+      if (std::abs(memory_gap(point, level)) > 1 || time_gap(point, level) < -1) break;
+      // A slow one may have been disturbed, if a smaller size is level again.
+      if (time_gap(point, level) > 1) continue;
+      first = index;
+      seconds.push_back(point.seconds);
+      bytes.push_back(point.bytes);
+      level = {point.size, median(seconds), median(bytes)};
+    }
+    return {first, level};
+  }
+
+ private:
+  std::vector<Point> points_;
+  double time_share_ = 0.12;
+  double least_seconds_;
+  double memory_noise_ = mebibyte;
+};
+
+bool is_long_enough(std::span<const Point> flat) {
+  return flat.back().size >= flat.front().size * (flat.size() >= 3 ? 2 : 4);
+}
+
+// Clamps are round numbers.
+BatchSize roundest_between(BatchSize lower, BatchSize upper) {
+  const auto low = static_cast<std::uint64_t>(lower);
+  const auto high = static_cast<std::uint64_t>(upper - 1);
+  const std::uint64_t middle =
+      std::bit_floor(static_cast<std::uint64_t>(std::sqrt(lower) * std::sqrt(2 * upper)));
+  if (middle > low && middle <= high) return static_cast<BatchSize>(middle);
+  return low < high ? static_cast<BatchSize>(high & ~(std::bit_floor(low ^ high) - 1)) : lower;
+}
+
+}  // namespace
+
+std::optional<NoEffect> find_no_effect(const std::vector<Trial>& trials, Response response) {
+  const Curve curve(trials, response);
+  const std::span points = curve.points();
+  if (points.size() < 2) return std::nullopt;
+  const auto [first, level] = curve.flat_end();
+  if (!is_long_enough(points.subspan(first))) return std::nullopt;
+  const bool memory_grew = curve.memory_gap(points.front(), level) < -1;
+  return NoEffect{points[first].size, response != Response::rate || memory_grew};
+}
+
+std::optional<BatchSize> next_effect_trial(const std::vector<Trial>& trials, Response response,
+                                           const SizeGrid& grid) {
+  const Curve curve(trials, response);
+  const std::span points = curve.points();
+  if (points.size() < 2) return std::nullopt;
+  const auto [first, level] = curve.flat_end();
+
+  // One disturbed run must not end the level stretch, so a slow one at its edge is run again.
+  if (first > 0) {
+    const Point& before = points[first - 1];
+    const Point& slower = before.seconds > level.seconds ? before : points[first];
+    const bool is_far = 2 * before.size <= points.back().size || points.size() - first < 3;
+    const double ratio = std::max(before.seconds / level.seconds, level.seconds / before.seconds);
+    const double growth =
+        static_cast<double>(points[first].size) / static_cast<double>(before.size);
+    if (is_far && std::abs(curve.memory_gap(before, level)) <= 1 && slower.runs < 2 &&
+        ratio < std::max(1.5, 0.75 * growth) && response != Response::rate) {
+      return slower.size;
+    }
+  }
+  if (first == 0 || !is_long_enough(points.subspan(first))) return std::nullopt;
+
+  const Point& lower = points[first - 1];
+  const BatchSize upper = points[first].size;
+  const BatchSize size = grid.at_most(static_cast<double>(roundest_between(lower.size, upper)));
+  // Only if that size, in case it is below the clamp, would differ by more than chance.
+  const double share = static_cast<double>(upper - size) / static_cast<double>(upper - lower.size);
+  const double gap =
+      std::max(std::abs(curve.time_gap(lower, level)), std::abs(curve.memory_gap(lower, level)));
+  const bool is_worth_it = size > lower.size && share * gap > 1.5 && 9 * size < 8 * upper;
+  return is_worth_it ? std::optional(size) : std::nullopt;
+}
+
+void note_no_effect(const NoEffect& found, Response response, Result& result) {
+  const bool is_arithmetic = response != Response::rate;
+  result.warnings.push_back(formatted(
+      "The batch size has no effect above {}: neither {} nor memory changes from there on. The "
+      "program may clamp the size, or ignore it.{}{}",
+      found.above, is_arithmetic ? "time" : "throughput",
+      is_arithmetic ? " No throughput is given for larger sizes, since it would only be the size "
+                      "over the same time."
+                    : "",
+      response == Response::run_time ? " If start-up time hides the work, give the program more of "
+                                       "it, or use --items, --rate-regex or --until-regex."
+                                     : ""));
+  result.workload["no_effect_above"] = std::to_string(found.above);
+  if (!is_arithmetic) return;
+  for (Trial& trial : result.trials) {
+    if (trial.batch_size > found.above) trial.items_per_second.reset();
+  }
+  const auto clear = [&](auto& figures) {
+    if (figures.batch_size <= found.above) return;
+    figures.items_per_second.reset();
+    figures.confidence_interval.reset();
+    figures.joules_per_item.reset();
+  };
+  std::ranges::for_each(result.sizes, clear);
+  clear(result);
+}
+
+void note_idle_steps(Result& result) {
+  // Nothing works through an item in under a tenth of a nanosecond, and a call alone takes longer.
+  constexpr double idle_seconds = 20e-6;
+  constexpr BatchSize large = 1024;
+  const auto found = find_no_effect(result.trials, Response::step_time);
+  const auto is_idle = [&](const Trial& trial) { return trial.seconds < idle_seconds; };
+  if (result.goal == Goal::max || !found || result.max_batch_size < large * found->above ||
+      2 * std::ranges::count_if(result.trials, is_idle) <= std::ssize(result.trials)) {
+    return;
+  }
+  result.warnings.push_back(formatted(
+      "The batch size has no effect above {}: a step takes next to no time at any size, so its "
+      "throughput means nothing. If it returns a generator or a future, run that to its end.",
+      found->above));
+  result.items_per_second.reset();
+  result.confidence_interval.reset();
+}
+
+}  // namespace batchfit

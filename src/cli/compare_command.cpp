@@ -1,0 +1,49 @@
+#include "cli/compare_command.hpp"
+
+#include "batchfit/errors.hpp"
+#include "cli/console.hpp"
+#include "cli/exit_code.hpp"
+#include "core/formatted.hpp"
+#include "report/comparison_report.hpp"
+#include "store/comparison_json.hpp"
+#include "store/saved_result.hpp"
+#include "store/text_file.hpp"
+
+namespace batchfit {
+namespace {
+
+Result load_answer(const std::string& path) {
+  Result result = load_result(path);
+  if (result.batch_size <= 0)
+    refuse_file(path, 0, "no size passed in that search, so it has nothing to compare");
+  return result;
+}
+
+}  // namespace
+
+int run_compare_command(const CompareArguments& arguments) {
+  if (!(arguments.max_drop >= 0 && arguments.max_drop < 1)) {
+    throw OptionError(formatted("`max_drop` must be a share below 1, such as 10% or 0.1, not {}.",
+                                arguments.max_drop));
+  }
+  if (arguments.json && arguments.markdown)
+    throw OptionError("Give `json` or `markdown`, not both.");
+  const Result before = load_answer(arguments.before);
+  const Result after = load_answer(arguments.after);
+  if (const auto obstacles = obstacles_between(before, after);
+      !obstacles.empty() && !arguments.force) {
+    throw OptionError(obstacles.front() +
+                      " Measure both alike, or pass `force` to compare them anyway.");
+  }
+
+  const Comparison comparison = compare(before, after, arguments.max_drop);
+  if (arguments.json) {
+    print_output(comparison_to_json(comparison) + "\n");
+  } else {
+    print_output(arguments.markdown ? render_changes_as_markdown(comparison, after.unit)
+                                    : render_changes(comparison, after.unit, Style::of(stdout)));
+  }
+  return comparison.has_drop() ? exit_code::dropped : exit_code::done;
+}
+
+}  // namespace batchfit

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+namespace batchfit {
+
+bool is_utf16(const std::string& bytes);
+
+/// From UTF-8, UTF-16 or Windows-1252, without any byte-order mark.
+std::string to_utf8(const std::string& bytes);
+
+}  // namespace batchfit

@@ -1,0 +1,120 @@
+#include "report/comparison_report.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "core/formatted.hpp"
+#include "core/quantities.hpp"
+#include "core/text.hpp"
+
+namespace batchfit {
+namespace {
+
+using Figure = Change::Figure;
+using Verdict = Change::Verdict;
+using Row = std::array<std::string, 6>;
+
+std::string title_of(Figure figure, const std::string& unit) {
+  if (figure == Figure::largest_size) return "Largest size";
+  return figure == Figure::memory ? "Peak memory" : "Throughput, " + one_line(unit) + "/s";
+}
+
+std::string cell(Figure figure, std::optional<double> value, BatchSize size) {
+  if (!value) return "-";
+  if (figure == Figure::largest_size) return formatted("{:.0f}", *value);
+  return formatted(
+      "{} at {}",
+      figure == Figure::memory ? format_bytes(static_cast<Bytes>(*value)) : format_rate(*value),
+      size);
+}
+
+std::string word_for(Verdict verdict) {
+  switch (verdict) {
+    case Verdict::allowed: return "ok";
+    case Verdict::within_noise: return "within the noise";
+    case Verdict::dropped: return "DROPPED";
+    case Verdict::unknown: return "not known";
+    case Verdict::shown: break;
+  }
+  return "";
+}
+
+std::vector<Row> rows_of(const Comparison& comparison, const std::string& unit) {
+  std::vector<Row> rows{{"", "Old", "New", "Change", "Noise", "Verdict"}};
+  for (const Change& change : comparison.changes) {
+    const auto share = change.share();
+    rows.push_back(
+        {title_of(change.figure, unit), cell(change.figure, change.before, change.before_size),
+         cell(change.figure, change.after, change.after_size),
+         share ? formatted("{:+.1f}%", 100 * *share) : "-",
+         change.noise ? formatted("{:.1f}%", 100 * *change.noise) : "", word_for(change.verdict)});
+  }
+  return rows;
+}
+
+std::string conclusion_of(const Comparison& comparison) {
+  std::string dropped;
+  for (const Change& change : comparison.changes) {
+    if (change.verdict != Verdict::dropped) continue;
+    dropped += dropped.empty() ? "The " : " and the ";
+    dropped += change.figure == Figure::largest_size ? "largest size" : "throughput";
+  }
+  return formatted("{} dropped by more than {} and beyond the noise.",
+                   dropped.empty() ? "Nothing" : dropped, format_percent(comparison.max_drop));
+}
+
+// A result's own words stay words: no link, mention, markup or new cell.
+std::string escape_markdown(std::string_view text) {
+  std::string escaped;
+  for (const char letter : text) {
+    const bool is_markup =
+        std::string_view("\\`*_[]<>|#~&@!$").find(letter) != std::string_view::npos;
+    escaped += is_markup ? formatted("&#{};", static_cast<int>(letter)) : std::string(1, letter);
+  }
+  return escaped;
+}
+
+}  // namespace
+
+std::string render_changes(const Comparison& comparison, const std::string& unit,
+                           const Style& style) {
+  const std::vector<Row> rows = rows_of(comparison, unit);
+  std::array<std::size_t, 5> widths{};
+  for (const Row& row : rows) {
+    for (std::size_t column = 0; column < widths.size(); ++column) {
+      widths.at(column) = std::max(widths.at(column), row.at(column).size());
+    }
+  }
+  std::string text;
+  for (const Row& row : rows) {
+    std::string line = formatted("{:<{}}", row[0], widths[0]);
+    for (std::size_t column = 1; column < widths.size(); ++column) {
+      line += formatted("  {:>{}}", row.at(column), widths.at(column));
+    }
+    line.append("  ").append(row[5]).erase(line.find_last_not_of(' ') + 1);
+    if (row[5] == word_for(Verdict::dropped)) line = style.paint(Style::Ink::red, line);
+    text.append(&row == rows.data() ? style.paint(Style::Ink::bold, line) : line).append("\n");
+  }
+  text += "\n" + style.wrap(conclusion_of(comparison)) + "\n";
+  for (const std::string& note : comparison.notes)
+    text.append(style.wrap("Note: " + note, "  ")).append("\n");
+  return text;
+}
+
+std::string render_changes_as_markdown(const Comparison& comparison, const std::string& unit) {
+  std::string text;
+  for (const Row& row : rows_of(comparison, unit)) {
+    const bool is_header = text.empty();
+    for (const std::string& value : row) {
+      text += formatted("| {0}{1}{0} ", value == word_for(Verdict::dropped) ? "**" : "",
+                        escape_markdown(value));
+    }
+    text += is_header ? "|\n|---|--:|--:|--:|--:|---|\n" : "|\n";
+  }
+  text += "\n" + conclusion_of(comparison) + "\n";
+  for (const std::string& note : comparison.notes)
+    text += formatted("\n{}\n", escape_markdown(note));
+  return text;
+}
+
+}  // namespace batchfit

@@ -1,0 +1,96 @@
+#include "workload/printed_figure.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "batchfit/errors.hpp"
+#include "core/formatted.hpp"
+#include "core/quantities.hpp"
+#include "core/statistics.hpp"
+#include "core/text.hpp"
+#include "workload/supervisor.hpp"
+
+namespace batchfit {
+namespace {
+
+constexpr std::size_t most_values = 100'000;
+
+bool is_statistic(const std::string& choice) {
+  return choice == "mean" || choice == "median" || choice == "max";
+}
+
+}  // namespace
+
+PrintedFigure::PrintedFigure(const Command& command)
+    : flag_(command.rate_regex ? "--rate-regex" : "--items-regex"),
+      pattern_(figure_pattern(command.rate_regex.value_or(command.items_regex.value_or("")),
+                              command.rate_regex ? "rate_regex" : "items_regex")),
+      choice_(to_lower(command.rate_match.value_or("last"))),
+      was_chosen_(command.rate_match.has_value()),
+      wanted_(choice_ == "first" ? 1 : parse_integer(choice_).value_or(0)) {
+  if (wanted_ > 0 || choice_ == "last" || is_statistic(choice_)) return;
+  throw OptionError(formatted(
+      "`rate_match` needs first, last, mean, median, max or a match's number from 1, not '{}'.",
+      one_line(choice_)));
+}
+
+void PrintedFigure::begin_run() {
+  count_ = 0;
+  values_.clear();
+  capture_.reset();
+}
+
+void PrintedFigure::read_line(std::string_view line) {
+  for (const std::string_view capture : pattern_.captures(line)) {
+    if (++count_ == wanted_ || wanted_ == 0) {
+      capture_ = capture;
+      line_ = line.substr(0, 2000);
+    }
+    const auto number = values_.size() < most_values ? parse_printed_number(capture) : std::nullopt;
+    if (number && *number > 0) values_.push_back(*number);
+  }
+}
+
+std::optional<double> PrintedFigure::value() const {
+  if (!is_statistic(choice_)) {
+    const auto number = parse_printed_number(capture_.value_or(""));
+    return number > 0 ? number : std::nullopt;
+  }
+  if (values_.empty()) return std::nullopt;
+  if (choice_ == "median") return median(values_);
+  if (choice_ == "max") return std::ranges::max(values_);
+  return std::accumulate(values_.begin(), values_.end(), 0.0) / static_cast<double>(values_.size());
+}
+
+std::string PrintedFigure::problem() const {
+  if (count_ == 0) return flag_ + " matched no line";
+  if (!capture_) return formatted("{} had {} of the {} matches asked for", flag_, count_, wanted_);
+  return formatted("{} matched '{}', which is not a number above 0", flag_, one_line(*capture_));
+}
+
+std::string PrintedFigure::describe_choice() const {
+  if (count_ == 1) return "the only match";
+  if (wanted_ > 0 && choice_ != "first") return formatted("match {} of {}", wanted_, count_);
+  return formatted("the {} of {} matches", choice_, count_);
+}
+
+void PrintedFigure::note_used() {
+  used_ = describe_choice();
+  if (!is_statistic(choice_)) used_ += ", as in '" + one_line(line_, 160) + "'";
+  // A few that are far apart are different figures, such as a prompt's rate and a reply's.
+  constexpr std::size_t few = 4;
+  if (was_chosen_ || flag_ != "--rate-regex" || values_.size() < 2 || values_.size() > few) return;
+  const auto [lowest, highest] = std::ranges::minmax(values_);
+  if (highest < 1.5 * lowest) return;
+  doubt_ = formatted(
+      "--rate-regex matched {} times in a run, with figures from {} to {}, and the last was used. "
+      "Choose with --rate-match, or make the pattern narrower.",
+      count_, format_rate(lowest), format_rate(highest));
+}
+
+void PrintedFigure::annotate(Result& result) const {
+  if (!used_.empty()) result.workload["rate_match"] = used_;
+  if (doubt_) result.warnings.push_back(*doubt_);
+}
+
+}  // namespace batchfit

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/line_splitter.hpp"
+#include "core/regex.hpp"
+#include "platform/process.hpp"
+
+namespace batchfit {
+
+/// The moments at which a run's output matched `until_regex`.
+class StepMarks {
+ public:
+  /// Throws OptionError.
+  explicit StepMarks(const std::string& pattern);
+
+  /// Output after the `wanted` matches is not read.
+  void begin_run(std::int64_t wanted);
+  /// A line counts as soon as it matches: a progress bar ends its line only with the next redraw.
+  void feed(Stream stream, std::string_view chunk, double now);
+
+  [[nodiscard]] std::int64_t count() const { return std::ssize(marks_); }
+  /// Needs a match.
+  [[nodiscard]] double last_moment() const { return marks_.back().moment; }
+  /// The seconds of one step, from each match to the next. Empty if all came at once.
+  [[nodiscard]] std::vector<double> step_seconds() const;
+
+ private:
+  struct Mark {
+    double moment;
+    std::optional<std::int64_t> step;
+  };
+
+  bool read(std::string_view line, double now);
+  [[nodiscard]] bool has_step_numbers() const;
+
+  Regex pattern_;
+  std::int64_t wanted_ = 0;
+  std::array<LineSplitter, 2> splitters_;
+  std::array<bool, 2> line_is_counted_{};
+  std::vector<Mark> marks_;
+};
+
+}  // namespace batchfit

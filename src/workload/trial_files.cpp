@@ -1,0 +1,128 @@
+#include "workload/trial_files.hpp"
+
+#include <algorithm>
+#include <cerrno>
+#include <fstream>
+#include <iterator>
+#include <system_error>
+
+#include "batchfit/errors.hpp"
+#include "core/encoding.hpp"
+#include "core/formatted.hpp"
+#include "core/placeholders.hpp"
+#include "core/text.hpp"
+#include "platform/files.hpp"
+#include "platform/system.hpp"
+
+namespace batchfit {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Byte for byte, except UTF-16, in which no placeholder would be found.
+std::string read_template(const std::string& file) {
+  std::ifstream stream(file, std::ios::binary);
+  if (std::error_code ignored; !stream || fs::is_directory(file, ignored)) {
+    throw OptionError(formatted("`template` '{}' cannot be read: {}. Check the path.",
+                                one_line(file),
+                                std::generic_category().message(stream ? EISDIR : errno)));
+  }
+  const std::string bytes(std::istreambuf_iterator<char>(stream), {});
+  return is_utf16(bytes) ? to_utf8(bytes) : bytes;
+}
+
+// A run may leave folders that it has made read-only. Links are removed, and never followed.
+void remove_tree(const fs::path& folder) {
+  std::error_code error;
+  fs::remove_all(folder, error);
+  if (!error) return;
+  for (fs::recursive_directory_iterator at(folder, error), end; !error && at != end;
+       at.increment(error)) {
+    if (std::error_code ignored; fs::is_directory(at->symlink_status(ignored))) {
+      fs::permissions(at->path(), fs::perms::owner_all, fs::perm_options::add, ignored);
+    }
+  }
+  fs::remove_all(folder, error);
+}
+
+}  // namespace
+
+TrialFiles::TrialFiles(const Command& command) : argv_(command.argv), keep_(command.keep_trials) {
+  for (const std::string& setting : command.env) {
+    const auto equals = setting.find('=');
+    if (equals == 0 || equals == std::string::npos) {
+      throw OptionError(formatted("`env` needs NAME=VALUE, not '{}'.", one_line(setting)));
+    }
+    environment_[setting.substr(0, equals)] = setting.substr(equals + 1);
+  }
+  if (command.template_file) {
+    template_text_ = read_template(*command.template_file);
+    template_name_ = fs::path(*command.template_file).filename();
+  }
+  if (template_text_.has_value() != command_uses("config")) {
+    throw OptionError(template_text_
+                          ? "The command is never given the copy of `template`. Put {config} where "
+                            "it takes that file's path."
+                          : "{config} is the filled-in copy of a file. Name that with `template`.");
+  }
+  if (!command_uses("batch") && !has_placeholder(template_text_.value_or(""), "batch") &&
+      !command.from_env) {
+    throw OptionError(
+        "The command is never told the batch size. Put {batch} in its arguments, in an `env` value "
+        "or in a `template`, or pass `from_env` if it reads BATCHFIT_BATCH_SIZE.");
+  }
+  needs_files_ = template_text_ || command_uses("trial_dir");
+  if (keep_ && !needs_files_) {
+    throw OptionError(
+        "`keep_trials` keeps each {trial_dir} and {config}, and the command has neither.");
+  }
+}
+
+TrialFiles::~TrialFiles() {
+  if (!keep_ && !root_.empty()) remove_tree(root_);
+}
+
+bool TrialFiles::command_uses(const std::string& placeholder) const {
+  const auto has_it = [&](const std::string& text) { return has_placeholder(text, placeholder); };
+  return std::ranges::any_of(argv_, has_it) ||
+         std::ranges::any_of(environment_, [&](const auto& entry) { return has_it(entry.second); });
+}
+
+Launch TrialFiles::prepare(BatchSize size) {
+  std::map<std::string, std::string> values{{"batch", std::to_string(size)}};
+  try {
+    if (needs_files_) make_files(size, values);
+  } catch (const std::system_error& error) {
+    throw SaveError(
+        formatted("A trial's files could not be made: {}. Set TMPDIR to a folder with room.",
+                  one_line(error.what())));
+  }
+  Launch launch{.argv = argv_, .environment = environment_};
+  for (std::string& argument : launch.argv) argument = fill_placeholders(argument, values);
+  for (auto& [name, value] : launch.environment) value = fill_placeholders(value, values);
+  launch.environment["BATCHFIT_BATCH_SIZE"] = values["batch"];
+  return launch;
+}
+
+void TrialFiles::make_files(BatchSize size, std::map<std::string, std::string>& values) {
+  // Checkpoints in a folder that is in memory would take from the memory being measured.
+  if (root_.empty()) {
+    const auto parent = environment_variable("TMPDIR") ? std::nullopt : scratch_folder(0);
+    root_ = fs::absolute(create_temporary_folder("batchfit-trials-", parent.value_or("")));
+  }
+  if (!keep_ && !last_run_.empty()) remove_tree(last_run_);
+  last_run_ = root_ / formatted("{:03}-batch-{}", ++runs_, size);
+  // The copy lies beside the folder, since some trainers refuse one that is not empty.
+  const fs::path folder = last_run_ / (template_name_ == "trial" ? "trial_dir" : "trial");
+  fs::create_directories(folder);
+  values["trial_dir"] = folder.string();
+  if (!template_text_) return;
+  values["config"] = (last_run_ / template_name_).string();
+  append_to(values["config"], fill_placeholders(*template_text_, values));
+}
+
+void TrialFiles::annotate(Result& result) const {
+  if (keep_ && !root_.empty()) result.workload["kept_trials"] = root_.string();
+}
+
+}  // namespace batchfit
