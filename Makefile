@@ -25,7 +25,7 @@ LAUNCHER = CMAKE_CXX_COMPILER_LAUNCHER=$$(command -v ccache)
 FIXED_ADDRESSES = $$(setarch -R true 2>/dev/null && echo setarch -R)
 
 .NOTPARALLEL:
-.PHONY: build demo test test-cpp test-python test-models test-gpu test-packaging
+.PHONY: build demo test test-cpp test-python test-models test-recipes test-gpu test-packaging
 .PHONY: sanitize lint format clean packages
 
 build: .venv/dev.stamp
@@ -47,10 +47,17 @@ test-cpp: build
 
 test-python: .venv/frameworks.stamp build
 	@sh scripts/install-packages.sh chromium git
-	$(BIN)/python -m pytest tests/python -m "not gpu and not models" --numprocesses 2
+	$(BIN)/python -m pytest tests/python -m "not gpu and not models and not recipes" --numprocesses 2
 
 test-models: .venv/frameworks.stamp build
 	$(BIN)/python -m pytest tests/python -m models
+
+# llama.cpp is not in Debian. Without micromamba, or a llama-bench on PATH, its recipe is skipped.
+test-recipes: .venv/frameworks.stamp .venv/recipes.stamp build
+	if command -v micromamba && [ ! -x .venv/llama/bin/llama-bench ]; then \
+	  micromamba create --yes --quiet --prefix $(CURDIR)/.venv/llama --channel conda-forge \
+	    'llama.cpp=*=cpu*'; fi
+	PATH="$$PATH:$(CURDIR)/.venv/llama/bin" $(BIN)/python -m pytest tests/python -m recipes
 
 test-gpu: .venv/frameworks.stamp build
 	$(BIN)/python -m pytest tests/python -m gpu

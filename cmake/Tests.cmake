@@ -21,8 +21,8 @@ if(BATCHFIT_SANITIZE_THREADS)
   target_link_libraries(batchfit_concurrency_tests PRIVATE batchfit GTest::gmock GTest::gtest_main)
 endif()
 
-# Gives clang-tidy the example's flags. tests/packaging builds and runs it as a user would.
+# Gives clang-tidy the examples' flags. tests/packaging builds and runs them as a user would.
 batchfit_glob(example_sources examples/cpp)
-add_executable(batchfit_example EXCLUDE_FROM_ALL ${example_sources})
+add_library(batchfit_example OBJECT EXCLUDE_FROM_ALL ${example_sources})
 batchfit_configure_target(batchfit_example)
 target_link_libraries(batchfit_example PRIVATE batchfit)

@@ -3,8 +3,10 @@
 import atexit
 import contextlib
 import json
+import math
 import os
 import threading
+import time
 from typing import Any
 
 from batchfit import _core
@@ -62,6 +64,7 @@ class ThermalController:
         self.poll_interval = poll_interval
         self.auto_apply = auto_apply
         self._sensor_function = sensor if callable(sensor) else None
+        self._asked_at: float | None = None
         self._process = os.getpid()
         self._lock = threading.RLock()
         self._stopping = threading.Event()
@@ -134,22 +137,27 @@ class ThermalController:
         """The temperatures and counts so far, and whether it was blind. Unknown is None."""
         summary: dict[str, Any] = json.loads(_core.controller_summary(self._engine))
         del summary["schema_version"]
+        # A sensor function that hangs gives the engine no poll to count.
+        waited = time.monotonic() - (self._asked_at or math.inf)
+        summary["blind"] |= waited > max(5, 3 * self.poll_interval)
         return summary
 
     def _poll(self, stopping: threading.Event) -> None:
         if self._sensor_function is None:
             return
         reading: object
+        self._asked_at = time.monotonic()
         try:
             reading = self._sensor_function()
         except Exception as error:
             reading = error
+        self._asked_at = None
         if not stopping.is_set():
             _core.feed_controller(self._engine, reading)
 
     def _pass_on(self) -> None:
-        if self.auto_apply and self._pools is None:
-            self._pools = ThreadPools(every_thread=True)
+        if self.auto_apply and self._pools is None and not self._stopping.is_set():
+            self._pools = ThreadPools()
         self.get_threads()
         self._say_messages()
 

@@ -40,33 +40,44 @@ def _loaded_pools() -> dict[str, _Pool]:
     return pools
 
 
+_in_use: list["ThreadPools"] = []
+
+
 class ThreadPools:
     """The pools of this process, also those loaded later, and the variables that children read."""
 
-    def __init__(self, *, every_thread: bool) -> None:
-        self._every_thread = every_thread
-        self._variables = {name: os.environ.get(name) for name in _core.THREAD_VARIABLES}
-        self._pools = _loaded_pools()
+    def __init__(self) -> None:
+        # While another has its limit in place, only that one knows what there was before.
+        first = next(iter(_in_use), None)
+        variables = {name: os.environ.get(name) for name in _core.THREAD_VARIABLES}
+        self._variables: dict[str, str | None] = first._variables if first else variables
+        self._pools: dict[str, _Pool] = first._pools if first else _loaded_pools()
+        _in_use.append(self)
         self._modules = len(sys.modules)
         self._threads: int | None = None
-        self._is_restored = False
+        self._is_restored = self._is_outdated = False
         self._changes = 0
         self._applied = threading.local()
         self._lock = threading.RLock()
-        if every_thread and threading.getprofile() is None:
+        if threading.getprofile() is None:
             threading.setprofile(self._greet_new_thread)
 
     def limit(self, threads: int) -> None:
         with self._lock:
-            if self._is_restored or not (self._find_new_pools() or threads != self._threads):
+            if self._is_restored:
                 return
-            self._threads = threads
+            if not (self._find_new_pools() or self._is_outdated or threads != self._threads):
+                return
+            self._threads, self._is_outdated = threads, False
             os.environ.update(dict.fromkeys(self._variables, str(threads)))
             self._apply_everywhere()
 
     def restore(self) -> None:
         with self._lock:
             self._is_restored = True
+            _in_use.remove(self)
+            for other in _in_use:
+                other._is_outdated = True
             if threading.getprofile() == self._greet_new_thread:
                 threading.setprofile(None)
             if self._threads is None:
@@ -91,8 +102,7 @@ class ThreadPools:
         self._changes += 1
         self._resize(shared=True)
         self.apply_here()
-        if self._every_thread:
-            _core.call_on_every_thread(self.apply_here)
+        _core.call_on_every_thread(self.apply_here)
 
     def _resize(self, *, shared: bool) -> None:
         for pool in self._pools.values():

@@ -70,7 +70,7 @@ def measure_threads(
 
     With `ignore_temp` no sensor is read, and the answer is the fastest count.
     """
-    pools = ThreadPools(every_thread=False)
+    pools = ThreadPools()
     try:
         text = _core.measure_threads(
             work_fn,

@@ -53,6 +53,8 @@ class Curve {
     if (response != Response::rate) time_share_ = std::max(time_share_, 0.06);
     if (!memory_changes.empty())
       memory_noise_ = std::max(memory_noise_, 4 * median(memory_changes));
+    // Memory that grew and then stopped is the sharper sign, which a busy machine must not blur.
+    if (memory_gap(points_.front(), points_.back()) < -3) time_share_ = std::max(time_share_, 0.25);
   }
 
   [[nodiscard]] const std::vector<Point>& points() const { return points_; }
@@ -153,16 +155,13 @@ std::optional<BatchSize> next_effect_trial(const std::vector<Trial>& trials, Res
 
 void note_no_effect(const NoEffect& found, Response response, Result& result) {
   const bool is_arithmetic = response != Response::rate;
-  result.warnings.push_back(formatted(
+  std::string warning = formatted(
       "The batch size has no effect above {}: neither {} nor memory changes from there on. The "
-      "program may clamp the size, or ignore it.{}{}",
-      found.above, is_arithmetic ? "time" : "throughput",
-      is_arithmetic ? " No throughput is given for larger sizes, since it would only be the size "
-                      "over the same time."
-                    : "",
-      response == Response::run_time ? " If start-up time hides the work, give the program more of "
-                                       "it, or use --items, --rate-regex or --until-regex."
-                                     : ""));
+      "program may clamp the size, or ignore it.",
+      found.above, is_arithmetic ? "time" : "throughput");
+  if (is_arithmetic)
+    warning += " Larger sizes get no throughput, which would only be the size over the same time.";
+  result.warnings.push_back(std::move(warning));
   result.workload["no_effect_above"] = std::to_string(found.above);
   if (!is_arithmetic) return;
   for (Trial& trial : result.trials) {

@@ -13,16 +13,22 @@ namespace {
 constexpr std::string_view number = R"((?<![\w.,])([-+]?\d+(?:[.,]\d+)?))";
 
 Regex with_unit(std::string_view unit) {
-  // The first branch steps over what is in parentheses, closed or not.
-  return {formatted(R"(\([^)]*\)?(*SKIP)(*FAIL)|{} ?(?:(?:\xC2?[\xB0\xBA]|'|deg(?:rees)?) ?)?{}\b)",
-                    number, unit),
+  // The first branch steps over limits: what is in parentheses, closed or not, or is named as one.
+  constexpr std::string_view limit =
+      R"((?:\([^)]*\)?|\b(?:high|crit|hyst|limit)\s*[=:]\s*\S+)(*SKIP)(*FAIL))";
+  return {formatted(R"({}|{} ?(?:(?:\xC2?[\xB0\xBA]|'|deg(?:rees)?) ?)?{}\b)", limit, number, unit),
           ""};
 }
 
-std::optional<double> find_number(const Regex& pattern, std::string_view line) {
-  const auto found = pattern.last_capture(line);
-  if (!found) return std::nullopt;
-  return parse_number(replace_all(replace_all(*found, "+", ""), ",", "."));
+std::optional<double> to_number(std::string_view text) {
+  return parse_number(replace_all(replace_all(text, "+", ""), ",", "."));
+}
+
+std::optional<double> highest(const Regex& pattern, std::string_view line) {
+  std::optional<double> most;
+  for (const std::string_view found : pattern.captures(line))
+    most = std::max(most, to_number(found));
+  return most;
 }
 
 }  // namespace
@@ -36,11 +42,11 @@ std::optional<double> parse_temperature(std::string_view text) {
   std::optional<double> unmarked;
   // `sensors` goes on with its limits on lines of their own, which open with a parenthesis too.
   for (const std::string_view line : split(plain, "\r\n")) {
-    marked = std::max(marked, find_number(celsius, line));
-    if (const auto value = find_number(fahrenheit, line)) {
+    marked = std::max(marked, highest(celsius, line));
+    if (const auto value = highest(fahrenheit, line)) {
       marked = std::max(marked, std::optional((*value - 32) / 1.8));
     }
-    if (const auto value = find_number(bare, line)) {
+    if (const auto value = to_number(bare.last_capture(line).value_or(""))) {
       unmarked = std::max(unmarked, std::optional(*value >= 1000 ? *value / 1000 : *value));
     }
   }

@@ -26,6 +26,8 @@ class ForegroundCommand {
   void pause_for(double seconds);
 
   [[nodiscard]] const std::optional<ExitStatus>& exit_status() const;
+  /// If Ctrl-C ended the command, it ends this process too: only then does a shell leave its loop.
+  void share_interrupt() const;
   /// Whether one of its processes belongs to another user, and so runs through the pauses.
   [[nodiscard]] bool has_escaped() const;
 

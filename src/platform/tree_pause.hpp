@@ -17,6 +17,9 @@ class TreePause {
   void pause();
   /// A process that someone else had stopped stays stopped.
   void resume();
+  /// To be called now and then after `resume`. Programs such as script and su stop themselves on
+  /// hearing that their child was stopped, and this continues them.
+  void settle();
   [[nodiscard]] bool is_paused() const;
   /// Whether a process could not be stopped, as one under sudo cannot.
   [[nodiscard]] bool was_refused() const;

@@ -57,6 +57,7 @@ int govern(const std::vector<std::string>& argv, const GovernorOptions& options)
                       format_celsius(*summary.temp_mean), format_celsius(*summary.temp_max),
                       summary.sensor.value_or("")));
       }
+      command.share_interrupt();
       return status->code;
     }
   }

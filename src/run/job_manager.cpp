@@ -137,7 +137,7 @@ class JobRun {
   [[noreturn]] void give_up() const {
     if (admission_.readings().is_blind()) {
       throw NoSensorError(
-          formatted("{} Its last reading was {}, over the target, so {} of the jobs did not "
+          formatted("{} Its last reading was {}, too hot for a launch, so {} of the jobs did not "
                     "start. Repair it, "
                     "then go on with `resume`.",
                     thermometer_->problem(), heat(), progress_.queued));
@@ -211,6 +211,7 @@ class JobRun {
   void collect() {
     for (auto next = active_.begin(); next != active_.end();) {
       const auto job = next++;
+      job->process.settle();
       const auto& status = job->process.tree().exit_status();
       if (!status) continue;
       conclude(*job, *status);

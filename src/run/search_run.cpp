@@ -5,6 +5,7 @@
 #include <system_error>
 #include <utility>
 
+#include "analysis/startup.hpp"
 #include "core/formatted.hpp"
 #include "platform/system.hpp"
 #include "run/recall.hpp"
@@ -86,7 +87,11 @@ Result SearchRun::check_effect(Result result, Response response) {
 
   const auto found = find_no_effect(result.trials, response);
   if (found && found->caps_answer && goal_ == Goal::tune && result.batch_size > found->above) {
+    // If no size had any effect, start-up time may be what hides it.
+    const bool may_be_hidden = response == Response::run_time && found->above == grid.first();
+    const auto startup = may_be_hidden ? startup_warning(result) : std::nullopt;
     result = tune_up_to(found->above, result);
+    if (startup) result.warnings.push_back(*startup);
   }
   if (found && found->caps_answer && result.fastest_batch_size > found->above) {
     result.fastest_batch_size = found->above;

@@ -67,6 +67,10 @@ ThreadResult ThreadProbe::run() {
     first_celsius_ = resting_celsius_ =
         require_reading(*thermometer_, clock_, "`ignore_temp` compares throughput with no sensor.");
     notifier_.warn_of(*thermometer_);
+    if (!options_.clock && usual_seconds(options_) < 15) {
+      notifier_.note(formatted("Trials this short can miss a heat sink that takes over {} to warm.",
+                               format_seconds(40 * usual_seconds(options_))));
+    }
   }
   while (const auto threads =
              next_thread_count(trials_, options_.low, high_, options_.ignore_temp)) {
@@ -86,11 +90,15 @@ ThreadResult ThreadProbe::run_and_tell() {
   return result;
 }
 
-// Longer than `cooldown_time` only while the machine is over the limit and still cooling.
+// It goes on while the machine is over the limit and still cooling. Heat from before the search
+// would be charged to the first trial, so that one waits for a machine that is merely warm too.
 void ThreadProbe::cool_down() {
+  constexpr double warm_margin = 30;
+  const double cool = options_.max_temp - (trials_.empty() ? warm_margin : 0);
+  const double pause = std::max(options_.cooldown_time, options_.clock ? 15.0 : 0);
   if (!trials_.empty()) rest(options_.cooldown_time);
-  for (auto before = read_at_rest(); before && *before > options_.max_temp;) {
-    rest(options_.cooldown_time);
+  for (auto before = read_at_rest(); before && *before > cool;) {
+    rest(pause);
     const auto after = read_at_rest();
     if (!after || *after > *before - 0.5) return;
     before = after;
@@ -183,11 +191,16 @@ bool ThreadProbe::should_stop(int threads, bool has_rate) {
   const auto verdict = outcome();
   if (!verdict) return false;
   if (*verdict != HeatOutcome::ok || has_rate) return true;
-  if (options_.ignore_temp) return false;
   // A first run gets some time to end, for its throughput. A command without an end gets it once.
   if (!judged_at_) judged_at_ = clock_.now();
   const double grace = std::max(5.0, usual_seconds(options_));
-  outlasts_trials_ = outlasts_trials_ || clock_.now() - *judged_at_ > grace;
+  const bool is_overdue = clock_.now() - *judged_at_ > grace;
+  if (is_overdue && options_.ignore_temp) {
+    notifier_.warn("overdue",
+                   "Waiting for the command to end, since that gives its throughput. If it "
+                   "never does, read its rate from its output with `rate_regex`.");
+  }
+  outlasts_trials_ = outlasts_trials_ || (is_overdue && !options_.ignore_temp);
   return outlasts_trials_;
 }
 

@@ -20,7 +20,8 @@ struct Line {
   std::string text;
 };
 
-// Without blank lines and comments. A backslash at the end joins a line to the next.
+// Without blank lines and comments. A last word that is a backslash joins a line to the next;
+// the end of a Windows path does not.
 std::vector<Line> lines_of(const std::string& content) {
   const std::string text = replace_all(replace_all(content, "\r\n", "\n"), "\r", "\n");
   std::vector<Line> lines;
@@ -33,7 +34,7 @@ std::vector<Line> lines_of(const std::string& content) {
     start = end + 1;
     if (!continued && (line.empty() || line.starts_with('#') || line == "\x1a")) continue;
     if (!continued) lines.push_back({number, ""});
-    continued = (line.size() - (line.find_last_not_of('\\') + 1)) % 2 == 1;
+    continued = line == "\\" || line.ends_with(" \\") || line.ends_with("\t\\");
     lines.back().text.append(lines.back().text.empty() ? "" : " ");
     lines.back().text.append(trim(line.substr(0, line.size() - (continued ? 1 : 0))));
   }

@@ -57,17 +57,16 @@ class KernelThermometer : public Thermometer {
     if (found.empty()) return;
     if (!group_.empty() && !is_last_resort(group_)) {
       // An acpitz stuck at 16 °C must not pass for a CPU that has cooled. Nor must one package
-      // pass for two, unless the other stays away.
-      constexpr int patience = 5;
+      // pass for two, unless it has become hotter than they were.
       const bool fewer = found.front().rank == group_.front().rank && found.size() < group_.size();
-      if (is_last_resort(found) || (fewer && ++reads_with_fewer_ < patience)) return;
+      if (is_last_resort(found) || (fewer && hottest(found) <= last_celsius_)) return;
     }
     group_ = std::move(found);
   }
 
-  [[nodiscard]] std::optional<double> hottest() const {
+  static std::optional<double> hottest(const std::vector<HeatSensor>& group) {
     std::optional<double> highest;
-    for (const HeatSensor& sensor : group_) {
+    for (const HeatSensor& sensor : group) {
       const auto celsius = sensor.read();
       if (!celsius) return std::nullopt;
       highest = std::max(highest, celsius);
@@ -78,13 +77,12 @@ class KernelThermometer : public Thermometer {
   double measure(const std::stop_token& /*stop*/) override {
     // Now and then even when all is well, for a sensor that is better or has come back.
     constexpr int reads_between_looks = 30;
-    auto celsius = hottest();
-    if (celsius) reads_with_fewer_ = 0;
+    auto celsius = hottest(group_);
     if (!celsius || ++reads_ % reads_between_looks == 0) {
       look();
-      celsius = hottest();
+      celsius = hottest(group_);
     }
-    if (celsius) return *celsius;
+    if (celsius) return last_celsius_ = *celsius;
     if (group_.empty() && wanted_.empty()) {
       throw NoSensorError("No CPU temperature sensor was found; most virtual machines have none.");
     }
@@ -95,7 +93,7 @@ class KernelThermometer : public Thermometer {
   std::string wanted_;
   std::vector<HeatSensor> group_;
   unsigned reads_ = 0;
-  int reads_with_fewer_ = 0;
+  double last_celsius_ = 0;
 };
 
 class FunctionThermometer : public Thermometer {

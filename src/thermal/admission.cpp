@@ -11,7 +11,7 @@ Admission::Admission(const JobOptions& options)
       settle_seconds_(options.settle_time),
       poll_seconds_(options.poll_interval),
       max_wait_(options.max_wait),
-      readings_(options.target_temp) {}
+      readings_(options.target_temp, SpikeGate::small_jump) {}
 
 bool Admission::has_room(double now, const JobProgress& jobs) const {
   const bool waiting = jobs.paused > 0 || (jobs.queued > 0 && jobs.running < most_);
@@ -42,10 +42,8 @@ void Admission::observe(double now, std::optional<double> celsius) {
 
 bool Admission::is_cool_enough(const JobProgress& jobs) const {
   if (!temperature_) return true;
-  if (!sighted_) {
-    // A jump that is not yet confirmed, or one failed poll, is waited out.
-    return readings_.is_blind() && *temperature_ <= target_ && jobs.running < seen_running_;
-  }
+  // A jump that is not yet confirmed, or one failed poll, is waited out.
+  if (!sighted_ && !(readings_.is_blind() && jobs.running < seen_running_)) return false;
   return *temperature_ <= (idles_warm_ && jobs.running == 0 ? target_ : launch_threshold());
 }
 
@@ -81,10 +79,10 @@ Admission::Action Admission::wait_for_cooling(double now, const JobProgress& job
   const double deadline = max_wait_ ? *idle_since_ + *max_wait_ : cooled_at_ + patience;
   if (now < deadline && !(idles_hot_ && jobs.paused > 0)) return Action::wait;
 
-  const bool over_target = celsius > target_;
+  const bool over_target = celsius > target_ || readings_.is_blind();
   if (over_target && jobs.paused == 0) return Action::give_up;
   idles_hot_ = over_target;
-  idles_warm_ = !over_target && sighted_;
+  idles_warm_ = !over_target;
   return start(now, jobs);
 }
 

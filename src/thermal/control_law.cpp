@@ -57,7 +57,8 @@ ControlLaw::ControlLaw(const ControllerOptions& options, int most, Actuator actu
       derivative_(options.Kd),
       least_(options.min_threads),
       most_(most),
-      readings_(options.target_temp),
+      readings_(options.target_temp,
+                actuator == Actuator::threads ? SpikeGate::small_jump : SpikeGate::wild_jump),
       filter_(tuning_.noise),
       level_(most),
       holding_level_(most),
@@ -67,6 +68,11 @@ int ControlLaw::update(std::optional<double> celsius, double seconds) {
   unseen_seconds_ += seconds;
   if (const auto believed = readings_.add(celsius)) {
     const double since = std::exchange(unseen_seconds_, 0);
+    // The first reading has none to be checked against, and is taken back if it was a spike.
+    if (++acted_on_ == 2 && *believed < filter_.celsius() - 2 * SpikeGate::wild_jump) {
+      filter_ = TemperatureFilter(tuning_.noise);
+      holding_level_ = level_ = most_;
+    }
     filter_.add(*believed, since);
     watch_jitter(*believed, since);
     // Time spent blind earns no rise, but a jump that waited for its second reading is cut in full.
@@ -98,8 +104,12 @@ void ControlLaw::steer(double seconds) {
   holding_level_ -= integral_ ? *integral_ * error * seconds : per_degree * scaled;
   holding_level_ = std::clamp<double>(holding_level_, least_, most_);
 
-  const double coming = std::max(0.0, error + lookahead_ * filter_.rate() - std::max(error, 0.0));
-  const double felt = error + tuning_.feedforward / tuning_.proportional * coming;
+  // Under the target, a rise that is about to pass it counts as if it had.
+  constexpr double unsure = 1;
+  const double ahead = error + lookahead_ * filter_.rate();
+  double felt = error + tuning_.feedforward / tuning_.proportional *
+                            std::max(0.0, ahead - std::max(error, 0.0));
+  if (error < 0 && ahead > unsure) felt = std::max(felt, (ahead - unsure) / 2);
   follow(holding_level_ - proportional_.value_or(per_degree * tuning_.proportional) * felt -
              derivative_.value_or(per_degree * tuning_.derivative) * filter_.rate(),
          seconds);

@@ -53,6 +53,7 @@ class ControlLaw {
   ReadingLog readings_;
   TemperatureFilter filter_;
   double unseen_seconds_ = 0;
+  std::int64_t acted_on_ = 0;
   int level_;
   /// The integrator: the level that would hold the target.
   double holding_level_;

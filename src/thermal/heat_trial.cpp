@@ -31,7 +31,7 @@ HeatTrial::HeatTrial(const ThreadOptions& options, bool starts_hot)
       settle_seconds_(options.settle_time),
       usual_seconds_(options.settle_time + options.work_time),
       armed_at_(starts_hot ? std::max(settle_seconds_, usual_seconds_ / 2) : 0),
-      curve_(usual_seconds_) {}
+      curve_(usual_seconds_, options.clock.has_value()) {}
 
 void HeatTrial::add(double seconds, std::optional<double> celsius) {
   if (!celsius || !is_plausible(celsius)) {
@@ -73,7 +73,8 @@ void HeatTrial::judge(double seconds) {
     outcome_ = HeatOutcome::ok;
   } else if (!within && lowest >= limit_ - allowance_below) {
     outcome_ = HeatOutcome::would_overheat;
-  } else if (seconds >= std::max(60 * usual_seconds_, curve_.is_rising() ? slow_sink_seconds : 0)) {
+  } else if (seconds >=
+             std::max(60 * usual_seconds_, curve_.may_be_slow() ? slow_sink_seconds : 0)) {
     const bool has_settled = within && highest <= limit_ + 1 && !curve_.is_rising();
     outcome_ = has_settled ? HeatOutcome::ok : HeatOutcome::unsettled;
   }

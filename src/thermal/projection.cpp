@@ -13,7 +13,8 @@ using Span = HeatingCurve::Span;
 
 constexpr std::size_t most_spans = 64;
 constexpr std::size_t fewest_spans = 10;
-// A loop of water takes this long. It is ruled out only once the readings have stopped rising.
+// A loop of water takes this long. A user who asks for very short trials gives that up, unless the
+// readings are seen to rise.
 constexpr double slowest_sink_seconds = 600;
 // Standard errors to each side. It is wide because a trial looks many times, and stops when it can.
 constexpr double reach = 4;
@@ -95,8 +96,8 @@ std::optional<Fit> fit(const std::vector<Span>& spans, double count, double mean
 
 }  // namespace
 
-HeatingCurve::HeatingCurve(double usual_seconds)
-    : usual_seconds_(usual_seconds), width_(usual_seconds / most_spans) {}
+HeatingCurve::HeatingCurve(double usual_seconds, bool is_patient)
+    : usual_seconds_(usual_seconds), is_patient_(is_patient), width_(usual_seconds / most_spans) {}
 
 bool HeatingCurve::add(double seconds, double celsius) {
   if (!origin_) origin_ = seconds;
@@ -156,9 +157,10 @@ std::optional<Projection> HeatingCurve::project() const {
   const std::vector<Span> spans = means();
   if (spans.size() < fewest_spans) return std::nullopt;
   const double elapsed = spans.back().seconds;
-  const double slowest_die = std::min(elapsed / 3, std::max(usual_seconds_ / 2, elapsed / 10));
+  const double slowest_die =
+      std::min(elapsed / 3, std::max({usual_seconds_ / 2, is_patient_ ? 7.5 : 0, elapsed / 10}));
   const double slowest_sink = std::max({std::min(40 * usual_seconds_, slowest_sink_seconds),
-                                        elapsed, is_rising() ? slowest_sink_seconds : 0});
+                                        elapsed, may_be_slow() ? slowest_sink_seconds : 0});
   const std::vector<Decay> all = decays(spans, std::min(width_ / 3, slowest_die), slowest_sink);
 
   double count = 0;

@@ -17,7 +17,8 @@ struct Projection {
 class HeatingCurve {
  public:
   /// `usual_seconds` is the shortest trial, which sets the scale of the time constants tried.
-  explicit HeatingCurve(double usual_seconds);
+  /// If `is_patient`, a slow sink is allowed for however short that is.
+  HeatingCurve(double usual_seconds, bool is_patient);
 
   /// `seconds` count from the start of the load. Returns whether a span has just ended.
   bool add(double seconds, double celsius);
@@ -25,6 +26,8 @@ class HeatingCurve {
   /// Fits a die's quick rise and a heat sink's slow one. Unset until there are enough readings.
   [[nodiscard]] std::optional<Projection> project() const;
   [[nodiscard]] bool is_rising() const;
+  /// Whether a slow sink has yet to be ruled out.
+  [[nodiscard]] bool may_be_slow() const { return is_patient_ || is_rising(); }
 
   struct Span {
     double count = 0;
@@ -39,6 +42,7 @@ class HeatingCurve {
   [[nodiscard]] double least_variance(double readings_in_span) const;
 
   double usual_seconds_;
+  bool is_patient_;
   double width_;
   std::optional<double> origin_;
   std::vector<Span> sums_;

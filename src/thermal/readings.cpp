@@ -10,21 +10,26 @@ bool is_plausible(std::optional<double> celsius) {
 }
 
 std::optional<double> SpikeGate::admit(std::optional<double> celsius) {
-  // A real die can jump further than this in a second, so a jump costs one poll and no more.
-  constexpr double jump = 15;
   if (!celsius || !is_plausible(celsius)) return std::nullopt;
-  if (last_ && std::abs(*celsius - *last_) > jump) {
-    const bool confirmed = held_ && (*held_ > *last_) == (*celsius > *last_);
-    if (!confirmed) {
-      held_ = celsius;
-      return std::nullopt;
-    }
+  const double last = last_.value_or(*celsius);
+  const double change = *celsius - last;
+  const bool is_expected = change * trend_ > 0 && std::abs(change) <= jump_ + std::abs(trend_);
+  // A rise that comes at every other reading is no lone spike.
+  const bool is_confirmed =
+      (held_ && (*held_ > last) == (change > 0)) || (dropped_a_rise_ && change > 0);
+  const bool is_jump = std::abs(change) > jump_ && !is_expected;
+  dropped_a_rise_ = held_ > last && !is_jump;
+  if (is_jump && !is_confirmed) {
+    held_ = celsius;
+    return std::nullopt;
   }
+  trend_ = *celsius - (is_jump ? held_.value_or(last) : last);
   held_.reset();
   return last_ = celsius;
 }
 
 std::optional<double> ReadingLog::add(std::optional<double> celsius) {
+  const auto confirmed = action_gate_.admit(celsius);
   const auto believed = gate_.admit(celsius);
   if (!believed) {
     ++blind_samples_;
@@ -37,7 +42,7 @@ std::optional<double> ReadingLog::add(std::optional<double> celsius) {
   over_target_ += *believed > target_ ? 1 : 0;
   ++samples_;
   blind_in_a_row_ = 0;
-  return believed;
+  return confirmed;
 }
 
 bool ReadingLog::is_blind() const { return blind_in_a_row_ >= (has_ever_seen() ? 3 : 1); }

@@ -11,19 +11,29 @@ bool is_plausible(std::optional<double> celsius);
 /// Drops impossible readings, and holds back a jump until the next reading confirms it.
 class SpikeGate {
  public:
+  /// A real die can move further than either in a second, so a jump costs one poll and no more.
+  static constexpr double wild_jump = 15;
+  static constexpr double small_jump = 5;
+
+  explicit SpikeGate(double jump = wild_jump) : jump_(jump) {}
+
   std::optional<double> admit(std::optional<double> celsius);
 
  private:
+  double jump_;
   std::optional<double> last_;
   std::optional<double> held_;
+  /// The change to the last reading. A steep climb goes on without being held at each step.
+  double trend_ = 0;
+  bool dropped_a_rise_ = false;
 };
 
 /// A sensor's readings in brief, in constant memory.
 class ReadingLog {
  public:
-  explicit ReadingLog(double target) : target_(target) {}
+  ReadingLog(double target, double jump) : target_(target), action_gate_(jump) {}
 
-  /// Returns the reading if it is believed.
+  /// Returns the reading if it can be acted on, which one that is `jump` from the last cannot yet.
   std::optional<double> add(std::optional<double> celsius);
 
   [[nodiscard]] bool has_ever_seen() const { return samples_ > 0; }
@@ -45,6 +55,7 @@ class ReadingLog {
  private:
   double target_;
   SpikeGate gate_;
+  SpikeGate action_gate_;
   std::int64_t samples_ = 0;
   std::int64_t blind_samples_ = 0;
   std::int64_t blind_in_a_row_ = 0;

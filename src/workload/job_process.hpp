@@ -15,6 +15,7 @@ class JobProcess {
 
   void pause();
   void resume();
+  void settle() { pause_.settle(); }
   [[nodiscard]] bool is_paused() const { return pause_.is_paused(); }
   [[nodiscard]] double paused_seconds() const { return paused_seconds_; }
 

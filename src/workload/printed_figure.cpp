@@ -26,7 +26,6 @@ PrintedFigure::PrintedFigure(const Command& command)
       pattern_(figure_pattern(command.rate_regex.value_or(command.items_regex.value_or("")),
                               command.rate_regex ? "rate_regex" : "items_regex")),
       choice_(to_lower(command.rate_match.value_or("last"))),
-      was_chosen_(command.rate_match.has_value()),
       wanted_(choice_ == "first" ? 1 : parse_integer(choice_).value_or(0)) {
   if (wanted_ > 0 || choice_ == "last" || is_statistic(choice_)) return;
   throw OptionError(formatted(
@@ -44,7 +43,10 @@ void PrintedFigure::read_line(std::string_view line) {
   for (const std::string_view capture : pattern_.captures(line)) {
     if (++count_ == wanted_ || wanted_ == 0) {
       capture_ = capture;
-      line_ = line.substr(0, 2000);
+      constexpr std::size_t context = 40;
+      const auto at = static_cast<std::size_t>(capture.data() - line.data());
+      const std::size_t from = at - std::min(at, context);
+      line_ = line.substr(from, at - from + capture.size() + context);
     }
     const auto number = values_.size() < most_values ? parse_printed_number(capture) : std::nullopt;
     if (number && *number > 0) values_.push_back(*number);
@@ -77,20 +79,14 @@ std::string PrintedFigure::describe_choice() const {
 void PrintedFigure::note_used() {
   used_ = describe_choice();
   if (!is_statistic(choice_)) used_ += ", as in '" + one_line(line_, 160) + "'";
-  // A few that are far apart are different figures, such as a prompt's rate and a reply's.
-  constexpr std::size_t few = 4;
-  if (was_chosen_ || flag_ != "--rate-regex" || values_.size() < 2 || values_.size() > few) return;
+  if (values_.size() < 2) return;
   const auto [lowest, highest] = std::ranges::minmax(values_);
-  if (highest < 1.5 * lowest) return;
-  doubt_ = formatted(
-      "--rate-regex matched {} times in a run, with figures from {} to {}, and the last was used. "
-      "Choose with --rate-match, or make the pattern narrower.",
-      count_, format_rate(lowest), format_rate(highest));
+  used_ += formatted(". They ran from {} to {}; --rate-match chooses", format_rate(lowest),
+                     format_rate(highest));
 }
 
 void PrintedFigure::annotate(Result& result) const {
   if (!used_.empty()) result.workload["rate_match"] = used_;
-  if (doubt_) result.warnings.push_back(*doubt_);
 }
 
 }  // namespace batchfit

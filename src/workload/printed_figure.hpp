@@ -34,7 +34,6 @@ class PrintedFigure {
   std::string flag_;
   Regex pattern_;
   std::string choice_;
-  bool was_chosen_;
   /// Which match is wanted, counting from 1. Zero for the last, or for a statistic.
   std::int64_t wanted_ = 0;
 
@@ -44,7 +43,6 @@ class PrintedFigure {
   std::string line_;
 
   std::string used_;
-  std::optional<std::string> doubt_;
 };
 
 }  // namespace batchfit

@@ -22,6 +22,8 @@ TEST(TemperatureText, ReadsWhatToolsPrint) {
       {"CPU0 temperature: 61,5 °C", 61.5},
       {"GPU 0: 66C, fan 80%", 66},
       {"140 °F", 60},
+      {"90C 50C", 90},
+      {"+61.0°C  high = +100.0°C", 61},
       {"temp1_input: 45.000", 45},
       {"\x1b[31m72.5\x1b[0m.", 72.5},
       {"coretemp-isa-0000\nPackage id 0:  +62.0°C  (high = +80.0°C, crit = +100.0°C)\n"
@@ -36,7 +38,7 @@ TEST(TemperatureText, ReadsWhatToolsPrint) {
 }
 
 TEST(HeatingCurve, ProjectsFarBeyondWhatItHasSeen) {
-  HeatingCurve curve(15);
+  HeatingCurve curve(15, false);
   const auto celsius = [](double at) {
     return 90 - 20 * std::exp(-at / 3) - 30 * std::exp(-at / 120);
   };
@@ -118,6 +120,12 @@ TEST(Admission, LetsPausedJobsFinishOnAMachineThatNeverCools) {
   EXPECT_THAT(queue.at(90, 600), testing::ElementsAre(Action::pause_youngest, Action::start));
   queue.jobs.running = 0;
   EXPECT_THAT(queue.at(90, 600), testing::ElementsAre(Action::give_up));
+}
+
+TEST(Admission, LaunchesNothingBlindThatItWouldNotHaveLaunchedBefore) {
+  Queue queue;
+  EXPECT_EQ(queue.at(84, 10).size(), 0);
+  EXPECT_THAT(queue.at(std::nullopt, 600), testing::ElementsAre(Action::give_up));
 }
 
 TEST(Admission, OnlyReplacesJobsOnceTheSensorIsLost) {

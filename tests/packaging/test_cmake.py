@@ -1,5 +1,6 @@
 """The ways a C++ project gets batchfit, and what it is told when a dependency is missing."""
 
+import re
 import shutil
 
 from workspace import WERROR
@@ -40,6 +41,10 @@ def test_install_gives_the_command_and_a_relocatable_package(workspace):
     options = disabled("fmt", "nlohmann_json", "CLI11")
     build(workspace, example, example / "build", f"-DCMAKE_PREFIX_PATH={prefix}", *options)
     check_example(workspace, example / "build/example")
+    cache = f"BATCHFIT_CACHE_DIR={workspace.folder / 'answers'}"
+    first, second = (workspace.run("env", cache, example / "build/service") for _ in range(2))
+    assert "from the cache" not in first
+    assert re.match(r"Serving batches of \d+.*from the cache", second, re.DOTALL)
 
 
 def test_add_subdirectory_gives_the_library_and_installs_nothing(workspace):

@@ -84,6 +84,32 @@ def test_an_impossible_value_or_a_lone_spike_changes_nothing(reading):
     assert (summary["temp_min"], summary["temp_max"], summary["blind_samples"]) == (82, 86, 1)
 
 
+@pytest.mark.parametrize("spike", [86, 90, 95, 70])
+def test_a_small_lone_spike_moves_nothing_either(spike):
+    controller = quiet(82, 16)
+    assert {controller.update(celsius, 2) for celsius in [80] * 30 + [spike] + [80] * 5} == {16}
+
+
+def test_a_spike_in_the_first_reading_is_taken_back_and_one_at_every_other_is_believed():
+    first, other = quiet(82, 16), quiet(82, 16)
+    assert [first.update(celsius, 2) for celsius in (127, 60, 60)][-1] == 16
+    assert [other.update(celsius, 2) for celsius in (70, 99) * 3][-1] < 8
+
+
+def test_a_ramp_is_cut_before_it_reaches_the_target():
+    controller = quiet(82, 64)
+    assert [controller.update(celsius, 2) for celsius in range(57, 82, 3)][-1] < 64
+
+
+def test_overlapping_controllers_leave_nothing_behind():
+    before = dict(os.environ)
+    first, second = (quiet(82, count, auto_apply=True, sensor=lambda: 50) for count in (3, 5))
+    for step in (first.start, second.start, first.stop, second.stop):
+        step()
+    first.update(50, 2)
+    assert dict(os.environ) == before
+
+
 def test_lookahead_cuts_a_steep_rise_sooner():
     def threads_near_target(lookahead):
         controller = quiet(82, 128, lookahead=lookahead)

@@ -102,6 +102,39 @@ def test_the_whole_tree_is_paused_and_runs_on_after_batchfit_is_killed(govern, c
     wait_until(lambda: [state_of(process) for process in family] == ["S"] * 3)
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["script", "-qec", "sleep 0.5; echo code 0", "/dev/null"],
+        ["bash", "-c", "set -m; sleep 0.5; echo code $?"],
+    ],
+)
+def test_programs_that_watch_their_children_run_to_their_end(cli, command):
+    flags = ("--sensor-command=echo 99", "--min-run-time=30%")
+    done = cli("govern", *flags, "--", *command, stdin=subprocess.DEVNULL)
+    assert (done.returncode, done.stdout.strip()) == (0, "code 0")
+
+
+def test_a_command_that_suspends_itself_suspends_batchfit(govern):
+    run = govern("sh", "-c", "kill -TSTP $$; echo resumed")
+    wait_until(lambda: state_of(run.pid) == "T")
+    run.send_signal(signal.SIGCONT)
+    assert run.communicate(timeout=60)[0] == "resumed\n"
+
+
+def test_ctrl_c_ends_a_shells_loop(cli):
+    leader, follower = pty.openpty()
+    once = '"$0" govern --sensor-command="echo 50" -- sh -c "echo \\$\\$ >> ids; exec sleep 60"'
+    command = ["setsid", "--ctty", "--wait", "bash", "-c", f"{once}; touch next", BATCHFIT]
+    with subprocess.Popen(command, stdin=follower, cwd=cli.folder) as run:
+        ids_in(cli.folder / "ids", 1)
+        os.write(leader, b"\x03")
+        run.wait(60)
+    assert not (cli.folder / "next").exists()
+    os.close(leader)
+    os.close(follower)
+
+
 def test_a_process_that_the_user_stopped_stays_stopped(govern, cli):
     govern("sh", "-c", FAMILY)
     parent, child, _ = ids_in(cli.folder / "ids", 3)

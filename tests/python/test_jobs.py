@@ -204,6 +204,7 @@ café: echo "a: b" 'c  €' d\\ e $HOME * # more
 env:\tWORD=x printenv WORD
 echo http://host: \\
    joined
+path: echo C:\\
 echo twice
 echo twice"""
 
@@ -216,6 +217,7 @@ def test_job_files_as_people_save_them(cli, encoding, newline):
     assert logs(cli.folder) == {
         "café": "a: b c  € d e $HOME *\n",
         "env": "x\n",
+        "path": "C:\\\n",
         "echo-http-host-joined": "http://host: joined\n",
         "echo-twice": "twice\n",
         "echo-twice+2": "twice\n",

@@ -23,7 +23,9 @@ def test_the_training_example_runs():
     assert re.search(rb"Use batch size \d+.*Loss after one epoch: \d", output, re.DOTALL)
 
 
-@pytest.mark.parametrize("subcommand", ["tune", "sweep", "report", "threads", "govern", "jobs"])
+@pytest.mark.parametrize(
+    "subcommand", ["tune", "sweep", "report", "compare", "threads", "govern", "jobs"]
+)
 def test_every_flag_is_documented(subcommand, cli):
     for flag in set(
         re.findall(r"--([a-z-]+)", cli(subcommand, "--help").stdout.split("Examples")[0])

@@ -164,6 +164,16 @@ def test_a_renumbered_sensor_is_found_again_and_nothing_speeds_up_meanwhile(host
     assert ["gives no reading" in str(warning.message) for warning in caught] == [True]
 
 
+def test_the_cool_package_does_not_stand_in_for_a_hot_one_that_is_lost(host):
+    packages = chip(5, "coretemp", ("Package id 0", 50)) | chip(6, "coretemp", ("Package id 1", 95))
+    folder = host(packages) / "hwmon"
+    controller = batchfit.ThermalController(poll_interval=0.001, verbose=False)
+    with warnings.catch_warnings(record=True), controller:
+        shutil.rmtree(folder / "hwmon6")
+        wait_until(lambda: controller.summary()["blind_samples"] > 100)
+    assert (controller.summary()["temp_min"], controller.summary()["blind"]) == (95, True)
+
+
 def test_doctor_shows_every_sensor_and_the_one_in_use(cli, host):
     host(OTHERS | ACPI | INTEL | {f"{HWMON}/hwmon3/temp1_input": "oops"})
     lines = [" ".join(line.split()) for line in cli("doctor").stdout.splitlines()]

@@ -41,11 +41,19 @@ def test_a_slow_sink_is_judged_by_where_it_will_end(noise):
             assert trial.steady_interval[1] >= machine.steady(trial.threads) - 0.5
 
 
+def test_short_times_do_not_pass_a_slow_sink_and_earlier_heat_fails_no_count():
+    times = {"settle_time": 0.1, "work_time": 0.2, "cooldown_time": 0.1}
+    assert measure(Plant(SLOW_SINK), **times).threads == 17
+    hot = Plant(SLOW_SINK)
+    hot.run(24, 3600)
+    assert measure(hot).threads == 17
+
+
 def test_a_trial_that_passes_the_limit_is_cut_short_and_low_is_no_default():
     plant = Plant(Machine("one hot core", 4, 5, 10, 4.8, 0.1, 0.5, 60, 25, 0.5))
     with pytest.raises(batchfit.TooHotError, match="even 1 thread passed the limit"):
         measure(plant, high=1)
-    assert plant.now() < 5
+    assert plant.now() < 15 + 5
 
 
 def test_a_count_exactly_at_the_limit_passes_even_if_the_sensor_lags_into_the_next_trial():

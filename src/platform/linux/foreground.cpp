@@ -112,7 +112,7 @@ class ForegroundCommand::Handles {
       const double left = std::clamp(end - now_seconds(), 0.0, 0.5);
       const timespec timeout{.tv_sec = 0, .tv_nsec = static_cast<long>(left * 1e9)};
       ppoll(events.data(), events.size(), &timeout, nullptr);
-      if (events[0].revents != 0) hear_exit();
+      if (events[0].revents != 0) hear_guardian();
       for (int signal = 0; read(signals_.reader.get(), &signal, sizeof(signal)) > 0;)
         pass_on(signal);
     }
@@ -120,15 +120,22 @@ class ForegroundCommand::Handles {
 
   std::unique_ptr<TreePause> tree;
   std::optional<ExitStatus> exit_status;
+  bool was_interrupted = false;
 
  private:
-  void hear_exit() {
+  void hear_guardian() {
     GuardianMessage message;
     if (!guardian_.hear(message)) {
       throw std::runtime_error(
           "The process that watches the command was killed. The command runs on, ungoverned.");
     }
-    exit_status = to_exit_status(message.value);
+    if (message.kind == GuardianMessage::Kind::exited) {
+      exit_status = to_exit_status(message.value);
+      was_interrupted = WIFSIGNALED(message.value) && WTERMSIG(message.value) == SIGINT;
+    } else if (now_seconds() - woken_at_ > 0.5) {
+      // It has suspended itself, and the shell will learn that only from batchfit.
+      suspend(true);
+    }
   }
 
   bool command_has(int signal) {
@@ -149,20 +156,29 @@ class ForegroundCommand::Handles {
   }
 
   // Continuing a process discards the Ctrl-Z that waits for it, so that is then sent again.
-  void suspend(bool delivered) const {
+  void suspend(bool delivered) {
     const bool was_paused = tree->is_paused();
     tree->resume();
-    if (was_paused || !delivered) signal_descendants(guardian_.id, SIGTSTP);
-    handle(SIGTSTP, SIG_DFL);
-    static_cast<void>(raise(SIGTSTP));
-    handle(SIGTSTP, note_signal);
+    // The group that leads a session has no shell above it to bring it back.
+    if (getsid(0) != getpgrp()) {
+      if (was_paused || !delivered) signal_descendants(guardian_.id, SIGTSTP);
+      // What has not stopped after a moment to tidy up would run ungoverned.
+      poll(nullptr, 0, 100);
+      tree->pause();
+      handle(SIGTSTP, SIG_DFL);
+      static_cast<void>(raise(SIGTSTP));
+      handle(SIGTSTP, note_signal);
+      tree->resume();
+    }
     signal_descendants(guardian_.id, SIGCONT);
+    woken_at_ = now_seconds();
   }
 
   Channel signals_;
   Helper guardian_;
   Helper witness_;
   pid_t command_ = 0;
+  double woken_at_ = 0;
 };
 
 ForegroundCommand::ForegroundCommand(const std::vector<std::string>& argv)
@@ -170,7 +186,10 @@ ForegroundCommand::ForegroundCommand(const std::vector<std::string>& argv)
 
 ForegroundCommand::~ForegroundCommand() = default;
 
-void ForegroundCommand::run_for(double seconds) { handles_->wait(seconds); }
+void ForegroundCommand::run_for(double seconds) {
+  handles_->wait(seconds);
+  handles_->tree->settle();
+}
 
 void ForegroundCommand::pause_for(double seconds) {
   if (handles_->exit_status || seconds <= 0) return;
@@ -181,6 +200,14 @@ void ForegroundCommand::pause_for(double seconds) {
 
 const std::optional<ExitStatus>& ForegroundCommand::exit_status() const {
   return handles_->exit_status;
+}
+
+void ForegroundCommand::share_interrupt() const {
+  const Descriptor terminal(open("/dev/tty", O_RDONLY | O_CLOEXEC));
+  if (!handles_->was_interrupted || tcgetpgrp(terminal.get()) != getpgrp() || getsid(0) == getpid())
+    return;
+  handle(SIGINT, SIG_DFL);
+  static_cast<void>(raise(SIGINT));
 }
 
 bool ForegroundCommand::has_escaped() const { return handles_->tree->was_refused(); }

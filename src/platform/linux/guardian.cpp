@@ -61,6 +61,20 @@ pid_t start_command(const GuardianPlan& plan) {
   return command;
 }
 
+// `command` becomes 0 once it has ended.
+void reap(int line, pid_t& command) {
+  int status = 0;
+  for (pid_t ended = 0; (ended = waitpid(-1, &status, WNOHANG | WUNTRACED)) > 0;) {
+    if (ended != command) continue;
+    if (WIFSTOPPED(status)) {
+      if (WSTOPSIG(status) == SIGTSTP) report(line, {Kind::suspended, 0});
+      continue;
+    }
+    report(line, {Kind::exited, status});
+    command = 0;
+  }
+}
+
 }  // namespace
 
 void signal_descendants(pid_t ancestor, int signal) {
@@ -96,12 +110,7 @@ void run_guardian(const GuardianPlan& plan) {
   sigaddset(&child_signal, SIGCHLD);
   const int children = signalfd(-1, &child_signal, SFD_NONBLOCK);
   for (;;) {
-    int status = 0;
-    for (pid_t ended = 0; (ended = waitpid(-1, &status, WNOHANG)) > 0;) {
-      if (ended != command) continue;
-      report(plan.line, {Kind::exited, status});
-      command = 0;
-    }
+    reap(plan.line, command);
     std::array<pollfd, 2> events{{{children, POLLIN, 0}, {plan.line, POLLIN, 0}}};
     constexpr int retry_ms = 20;
     poll(events.data(), events.size(), children < 0 ? retry_ms : -1);

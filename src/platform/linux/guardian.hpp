@@ -20,7 +20,7 @@ struct GuardianPlan {
 };
 
 struct GuardianMessage {
-  enum class Kind { started, cannot_start, exited };
+  enum class Kind { started, cannot_start, suspended, exited };
 
   Kind kind = Kind::cannot_start;
   /// A process id, an errno or a wait status.

@@ -1,19 +1,36 @@
 #include "platform/tree_pause.hpp"
 
+#include <algorithm>
 #include <cerrno>
+#include <chrono>
 #include <csignal>
 #include <ranges>
 #include <set>
+#include <thread>
+#include <utility>
 
 #include "platform/linux/procfs.hpp"
+#include "platform/system.hpp"
 
 namespace batchfit {
 namespace {
 
-bool is_stopped_or_gone(pid_t process) {
-  const std::string stat = read_kernel_file("/proc/" + std::to_string(process) + "/stat");
+bool is_stopped(const std::filesystem::path& stat_file) {
+  const std::string stat = read_kernel_file(stat_file);
   const auto name_end = stat.rfind(") ");
-  return name_end == std::string::npos || stat[name_end + 2] == 'T';
+  return name_end == std::string::npos ||
+         std::string_view("TtZX").find(stat[name_end + 2]) != std::string_view::npos;
+}
+
+std::filesystem::path folder_of(pid_t process) { return "/proc/" + std::to_string(process); }
+
+// A signal takes effect a moment after it is sent, and in each thread apart.
+void wait_until_stopped(pid_t process, double deadline) {
+  for (const auto& thread : entries_of(folder_of(process) / "task")) {
+    while (!is_stopped(thread / "stat") && now_seconds() < deadline) {
+      std::this_thread::sleep_for(std::chrono::microseconds(100));
+    }
+  }
 }
 
 }  // namespace
@@ -30,15 +47,20 @@ struct TreePause::State {
     for (std::size_t before = 0; before != waiting.size();) {
       before = waiting.size();
       for (const auto& member : members) {
-        if (!waiting.contains(member.parent) && waiting.erase(member.id) > 0) stop(member.id);
+        if (waiting.contains(member.parent) || waiting.erase(member.id) == 0) continue;
+        if (parents.insert(member.parent).second && seen.contains(member.parent) &&
+            !relays.contains(member.parent)) {
+          wait_until_stopped(member.parent, deadline);
+        }
+        stop(member.id);
       }
     }
     return any;
   }
 
   void stop(pid_t process) {
-    if (is_stopped_or_gone(process)) return;
-    if (kill(process, SIGSTOP) == 0) {
+    if (is_stopped(folder_of(process) / "stat")) return;
+    if (relays.contains(process) || kill(process, SIGSTOP) == 0) {
       stopped.push_back(process);
     } else if (errno == EPERM) {
       refused = true;
@@ -47,6 +69,13 @@ struct TreePause::State {
 
   DescendantFinder finder;
   std::vector<pid_t> stopped = {};
+  /// Of the processes in the last pause.
+  std::set<pid_t> parents = {};
+  /// Parents that stop themselves when their child stops. They are left to do so, since they lose
+  /// track of the child if they hear of a stop that is already over.
+  std::set<pid_t> relays = {};
+  double deadline = 0;
+  double resumed_at = 0;
   bool paused = false;
   bool refused = false;
 };
@@ -56,17 +85,46 @@ TreePause::TreePause(ProcessId ancestor) : state_(new State{DescendantFinder(anc
 TreePause::~TreePause() { resume(); }
 
 void TreePause::pause() {
+  settle();
   state_->paused = true;
+  state_->parents.clear();
+  constexpr double patience_seconds = 0.25;
+  state_->deadline = now_seconds() + patience_seconds;
   // A process can start another just before it stops.
   constexpr int most_rounds = 8;
   std::set<pid_t> seen;
   for (int round = 0; round < most_rounds && state_->stop_new_members(seen);) ++round;
+  std::erase_if(state_->relays, [&](pid_t relay) {
+    if (std::ranges::count(state_->stopped, relay) == 0) return !seen.contains(relay);
+    wait_until_stopped(relay, state_->deadline);
+    return !is_stopped(folder_of(relay) / "stat") && kill(relay, SIGSTOP) == 0;
+  });
 }
 
 void TreePause::resume() {
+  if (!std::exchange(state_->paused, false)) return;
+  for (const pid_t process : state_->stopped) {
+    if (!state_->relays.contains(process)) continue;
+    kill(process, SIGCONT);
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  }
   for (const pid_t process : std::views::reverse(state_->stopped)) kill(process, SIGCONT);
+  const std::set<pid_t> ours(state_->stopped.begin(), state_->stopped.end());
+  std::erase_if(state_->parents, [&](pid_t parent) { return !ours.contains(parent); });
   state_->stopped.clear();
-  state_->paused = false;
+  state_->resumed_at = now_seconds();
+}
+
+void TreePause::settle() {
+  constexpr double echo_seconds = 2;
+  if (state_->paused || state_->parents.empty()) return;
+  for (const auto& member : state_->finder.find()) {
+    if (!state_->parents.contains(member.id) || !is_stopped(folder_of(member.id) / "stat"))
+      continue;
+    kill(member.id, SIGCONT);
+    state_->relays.insert(member.id);
+  }
+  if (now_seconds() - state_->resumed_at > echo_seconds) state_->parents.clear();
 }
 
 bool TreePause::is_paused() const { return state_->paused; }

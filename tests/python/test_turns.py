@@ -1,0 +1,63 @@
+import json
+import sys
+import threading
+import time
+
+from processes import ids_in
+
+import batchfit
+
+# It takes 100 MiB of the stand-in GPU for each item, and fails if another run is under way.
+ON_GPU = """
+def take(mebibytes):
+    print("0.used", mebibytes, file=open(os.environ["NVML_STAND_IN"], "a"), flush=True)
+os.mkdir("running")
+take(min(100 * batch, 8000))
+time.sleep(0.1)
+take(0)
+os.rmdir("running")
+"""
+HOLD = ("max", "--high=1", "--", "sh", "-c", "echo $$ > ids; exec sleep 60", "{batch}")
+QUICK = ("max", "--high=1", "--", "true", "{batch}")
+
+
+def test_two_searches_take_turns_and_get_the_same_share(cli, nvml):
+    nvml({"total": 8000})
+    command = ("max", "--json", "--memory-limit=25% of total", *cli.command(ON_GPU))
+    outputs = [run.communicate(timeout=60) for run in [cli.start(*command), cli.start(*command)]]
+    assert [json.loads(stdout)["batch_size"] for stdout, _ in outputs] == [20, 20]
+    assert sum("waiting for another search with the same GPU" in text for _, text in outputs) == 1
+
+
+def test_a_killed_holder_lets_the_next_in_and_other_gpus_never_wait(cli, nvml):
+    nvml({}, {})
+    with cli.start(HOLD[0], "--gpu=0", *HOLD[1:]) as holder:
+        ids_in(cli.folder / "ids", 1)
+        for gpu in ("1", "none"):
+            assert cli(QUICK[0], f"--gpu={gpu}", *QUICK[1:]).stdout == "1\n"
+        with cli.start(*QUICK) as waiter:
+            assert f"(process {holder.pid})" in waiter.stderr.readline()
+            holder.kill()
+            assert waiter.communicate(timeout=60)[0] == "1\n"
+
+
+def test_a_search_inside_a_search_does_not_wait_for_it(cli, nvml):
+    nvml({})
+    inner = "import batchfit; batchfit.find_max(print, high=1)"
+    assert cli("max", "--high=1", "--", sys.executable, "-c", inner, "{batch}").stdout == "1\n"
+    assert batchfit.find_max(lambda _: batchfit.find_max(print, high=1), high=1).batch_size == 1
+
+
+def test_threads_take_turns_too(nvml):
+    nvml({})
+    order = []
+
+    def search(name):
+        batchfit.find_max(lambda _: (order.append(name), time.sleep(0.02)), high=2)
+
+    threads = [threading.Thread(target=search, args=[name]) for name in "ab"]
+    for act in (threading.Thread.start, threading.Thread.join):
+        for thread in threads:
+            act(thread)
+    assert order in (sorted(order), sorted(order, reverse=True))
+    assert set(order) == {"a", "b"}
