@@ -26,7 +26,12 @@ def _resize_openblas(library: Any, threads: int) -> None:
 
 
 def _loaded_pools() -> dict[str, _Pool]:
+    # Importing it sets this variable, which is not batchfit's to change.
+    had_variable = "KMP_DUPLICATE_LIB_OK" in os.environ
     import threadpoolctl
+
+    if not had_variable:
+        os.environ.pop("KMP_DUPLICATE_LIB_OK", None)
 
     pools = {}
     # First, since its setter also sets the libraries under it.

@@ -437,6 +437,17 @@ def test_fall_back_to_the_cpu_is_told(simple, flags, wanted):
     assert replies[1] == "info provider CPUExecutionProvider"
 
 
+def test_provider_options_reach_the_chosen_provider_alone(simple):
+    spy = claiming("CUDA").replace(
+        "providers):\n", "providers, **more):\n        print('@batchfit info got', more)\n"
+    )
+    flags = ("--provider-option=device_id=1", "--provider-option=path=a=b")
+    replies = converse(simple, *flags, before=spy)[1]
+    assert "info got {'provider_options': [{'device_id': '1', 'path': 'a=b'}, {}]}" in replies
+    assert any("had no effect" in reply for reply in converse(simple, *flags)[1])
+    assert "needs NAME=VALUE" in refusal(simple, "--provider-option=fast")
+
+
 def test_a_gpu_provider_is_named(simple):
     _, replies = converse(simple, before=claiming("CUDA"), requests=["step 2", "release"])
     assert replies[0] == "info provider CUDAExecutionProvider"
