@@ -44,7 +44,8 @@ Change compare_largest(const Result& before, const Result& after, Comparison& co
   // A search under a memory limit stops when it could gain less than this.
   if (after.limited_by == Limit::memory_limit) change.noise = 0.02;
   judge(change, comparison.max_drop);
-  if (!met_a_limit(after) && after.max_batch_size < before.max_batch_size) {
+  if (!met_a_limit(after) && after.max_batch_size > 0 &&
+      after.max_batch_size < before.max_batch_size) {
     change.verdict = Verdict::unknown;
     comparison.notes.push_back(
         formatted("The new search met no limit up to {}, so larger sizes may still fit.",

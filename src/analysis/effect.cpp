@@ -26,16 +26,18 @@ struct Point {
 class Curve {
  public:
   Curve(const std::vector<Trial>& trials, Response response)
-      : least_seconds_(response == Response::rate ? 0 : 0.002) {
+      : least_seconds_(response == Response::run_time ? 0.002 : 0) {
     std::map<BatchSize, Point> by_size;
     std::vector<double> time_changes;
     std::vector<double> memory_changes;
     BatchSize largest_failed = 0;
     for (const Trial& trial : trials) {
-      if (trial.outcome != Outcome::ok) largest_failed = std::max(largest_failed, trial.batch_size);
       const double seconds = response == Response::rate ? 1 / trial.items_per_second.value_or(0)
                                                         : trial.seconds.value_or(0);
-      if (trial.outcome != Outcome::ok || !std::isnormal(seconds)) continue;
+      if (trial.outcome != Outcome::ok || !std::isnormal(seconds)) {
+        largest_failed = std::max(largest_failed, trial.batch_size);
+        continue;
+      }
       const auto bytes = static_cast<double>(trial.peak_bytes.value_or(0));
       Point& point = by_size.try_emplace(trial.batch_size, Point{trial.batch_size, seconds, bytes})
                          .first->second;
@@ -45,19 +47,53 @@ class Curve {
       point.seconds = std::min(point.seconds, seconds);
       point.bytes = std::max(point.bytes, bytes);
     }
-    // A size that fails has an effect.
+    // A size that fails, or that gives no step, has an effect.
     if (by_size.empty() || largest_failed > by_size.rbegin()->first) return;
     for (const auto& [size, point] : by_size) points_.push_back(point);
     if (time_changes.size() >= 3) time_share_ = std::clamp(4 * median(time_changes), 0.02, 0.3);
+    least_rise_ =
+        time_changes.size() >= 3 ? std::max(0.007, 3 * median(time_changes)) : time_share_;
     // A program's own figure may be exact, but a clock's never is.
-    if (response != Response::rate) time_share_ = std::max(time_share_, 0.06);
+    if (response != Response::rate)
+      time_share_ = std::max(time_share_, response == Response::run_time ? 0.06 : 0.03);
     if (!memory_changes.empty())
       memory_noise_ = std::max(memory_noise_, 4 * median(memory_changes));
     // Memory that grew and then stopped is the sharper sign, which a busy machine must not blur.
-    if (memory_gap(points_.front(), points_.back()) < -3) time_share_ = std::max(time_share_, 0.25);
+    if (has_memory_grown()) time_share_ = std::max(time_share_, 0.25);
   }
 
   [[nodiscard]] const std::vector<Point>& points() const { return points_; }
+
+  [[nodiscard]] bool has_memory_grown() const {
+    return memory_gap(points_.front(), points_.back()) < -3;
+  }
+  [[nodiscard]] bool is_long_enough(std::size_t first) const {
+    const std::size_t count = points_.size() - first;
+    const double reach =
+        static_cast<double>(points_.back().size) / static_cast<double>(points_[first].size);
+    return reach >= (count >= 3 ? 2 : 4) * (has_memory_grown() ? 0.7 : 1);
+  }
+
+  // A slope too gentle to tell two neighbours apart still shows as a rise in both halves.
+  [[nodiscard]] bool keeps_rising(std::size_t first) const {
+    const Point& last = points_.back();
+    const auto middle = std::ranges::upper_bound(points_, last.size / 2, {}, &Point::size);
+    if (middle == points_.begin()) return false;
+    const double halfway = std::prev(middle)->seconds;
+    return last.seconds > halfway * (1 + 2 * least_rise_) &&
+           halfway > points_[first].seconds * (1 + least_rise_);
+  }
+
+  // A size just under a round clamp differs from it by too little to be sure of.
+  [[nodiscard]] BatchSize start_of(std::size_t first, const Point& level) const {
+    const Point& point = points_[first];
+    const auto round =
+        static_cast<BatchSize>(std::bit_ceil(static_cast<std::uint64_t>(point.size)));
+    const bool is_lower = std::min(time_gap(point, level), memory_gap(point, level)) < -0.25;
+    const bool is_near = 3 * round <= 4 * point.size && round < points_.back().size;
+    return is_lower && is_near && std::ranges::count(points_, round, &Point::size) > 0 ? round
+                                                                                       : point.size;
+  }
 
   // These two count in what chance allows: from -1 to 1, the figures are alike.
   [[nodiscard]] double time_gap(const Point& point, const Point& level) const {
@@ -74,12 +110,12 @@ class Curve {
     Point level = points_.back();
     std::vector<double> seconds{level.seconds};
     std::vector<double> bytes{level.bytes};
-    for (std::size_t index = first; index-- > 0 && index + 3 >= first;) {
-      const Point& point = points_[index];
+    for (std::size_t after = first; after > 0 && after + 2 >= first; --after) {
+      const Point& point = points_[after - 1];
       if (std::abs(memory_gap(point, level)) > 1 || time_gap(point, level) < -1) break;
       // A slow one may have been disturbed, if a smaller size is level again.
       if (time_gap(point, level) > 1) continue;
-      first = index;
+      first = after - 1;
       seconds.push_back(point.seconds);
       bytes.push_back(point.bytes);
       level = {point.size, median(seconds), median(bytes)};
@@ -90,12 +126,32 @@ class Curve {
  private:
   std::vector<Point> points_;
   double time_share_ = 0.12;
+  double least_rise_ = 0;
   double least_seconds_;
   double memory_noise_ = mebibyte;
 };
 
-bool is_long_enough(std::span<const Point> flat) {
-  return flat.back().size >= flat.front().size * (flat.size() >= 3 ? 2 : 4);
+// A program may itself divide the size that it was given by the time of the size that it ran.
+Response true_response(const std::vector<Trial>& trials, Response response) {
+  const Curve by_time(trials, Response::run_time);
+  const Curve by_rate(trials, Response::rate);
+  if (response != Response::rate || by_time.points().size() < 2 ||
+      by_time.points().size() != by_rate.points().size()) {
+    return response;
+  }
+  const Point& from = by_rate.points()[by_time.flat_end().first];
+  const Point& to = by_rate.points().back();
+  const double growth = static_cast<double>(to.size) / static_cast<double>(from.size);
+  const bool is_arithmetic =
+      by_time.has_memory_grown() && growth >= 2 && from.seconds / to.seconds > 0.75 * growth;
+  return is_arithmetic ? Response::run_time : response;
+}
+
+// A rate can level off while each run still takes longer, as when the machine is saturated.
+bool takes_longer(const std::vector<Trial>& trials, BatchSize size) {
+  const Curve curve(trials, Response::run_time);
+  const auto from = std::ranges::find(curve.points(), size, &Point::size);
+  return from != curve.points().end() && curve.points().back().seconds > 1.5 * from->seconds + 0.01;
 }
 
 // Clamps are round numbers.
@@ -111,17 +167,23 @@ BatchSize roundest_between(BatchSize lower, BatchSize upper) {
 }  // namespace
 
 std::optional<NoEffect> find_no_effect(const std::vector<Trial>& trials, Response response) {
+  response = true_response(trials, response);
   const Curve curve(trials, response);
   const std::span points = curve.points();
   if (points.size() < 2) return std::nullopt;
   const auto [first, level] = curve.flat_end();
-  if (!is_long_enough(points.subspan(first))) return std::nullopt;
-  const bool memory_grew = curve.memory_gap(points.front(), level) < -1;
-  return NoEffect{points[first].size, response != Response::rate || memory_grew};
+  const bool is_arithmetic = response != Response::rate;
+  if (!curve.is_long_enough(first) || (is_arithmetic && curve.keeps_rising(first)) ||
+      (!is_arithmetic && takes_longer(trials, points[first].size))) {
+    return std::nullopt;
+  }
+  return NoEffect{curve.start_of(first, level), is_arithmetic,
+                  is_arithmetic || curve.memory_gap(points.front(), level) < -1};
 }
 
 std::optional<BatchSize> next_effect_trial(const std::vector<Trial>& trials, Response response,
                                            const SizeGrid& grid) {
+  response = true_response(trials, response);
   const Curve curve(trials, response);
   const std::span points = curve.points();
   if (points.size() < 2) return std::nullopt;
@@ -140,7 +202,8 @@ std::optional<BatchSize> next_effect_trial(const std::vector<Trial>& trials, Res
       return slower.size;
     }
   }
-  if (first == 0 || !is_long_enough(points.subspan(first))) return std::nullopt;
+  if (first == 0 || (!curve.is_long_enough(first) && points.back().size < 2 * points[first].size))
+    return std::nullopt;
 
   const Point& lower = points[first - 1];
   const BatchSize upper = points[first].size;
@@ -149,12 +212,14 @@ std::optional<BatchSize> next_effect_trial(const std::vector<Trial>& trials, Res
   const double share = static_cast<double>(upper - size) / static_cast<double>(upper - lower.size);
   const double gap =
       std::max(std::abs(curve.time_gap(lower, level)), std::abs(curve.memory_gap(lower, level)));
-  const bool is_worth_it = size > lower.size && share * gap > 1.5 && 9 * size < 8 * upper;
+  const bool is_likely = std::has_single_bit(static_cast<std::uint64_t>(size)) && 2 * size <= upper;
+  const bool is_worth_it =
+      size > lower.size && (is_likely || (share * gap > 1.5 && 9 * size < 8 * upper));
   return is_worth_it ? std::optional(size) : std::nullopt;
 }
 
-void note_no_effect(const NoEffect& found, Response response, Result& result) {
-  const bool is_arithmetic = response != Response::rate;
+void note_no_effect(const NoEffect& found, Result& result) {
+  const bool is_arithmetic = found.is_arithmetic;
   std::string warning = formatted(
       "The batch size has no effect above {}: neither {} nor memory changes from there on. The "
       "program may clamp the size, or ignore it.",
@@ -175,22 +240,25 @@ void note_no_effect(const NoEffect& found, Response response, Result& result) {
   };
   std::ranges::for_each(result.sizes, clear);
   clear(result);
+  // A table's reader would work the throughput out again from the count.
+  for (SizeSummary& size : result.sizes) {
+    if (size.batch_size > found.above) size.details.items.reset();
+  }
 }
 
 void note_idle_steps(Result& result) {
-  // Nothing works through an item in under a tenth of a nanosecond, and a call alone takes longer.
-  constexpr double idle_seconds = 20e-6;
-  constexpr BatchSize large = 1024;
-  const auto found = find_no_effect(result.trials, Response::step_time);
-  const auto is_idle = [&](const Trial& trial) { return trial.seconds < idle_seconds; };
-  if (result.goal == Goal::max || !found || result.max_batch_size < large * found->above ||
-      2 * std::ranges::count_if(result.trials, is_idle) <= std::ssize(result.trials)) {
-    return;
-  }
+  constexpr double idle_seconds = 10e-6;
+  constexpr BatchSize large = 16384;
+  const auto is_idle = [&](const Trial& trial) {
+    return trial.batch_size >= large && trial.outcome == Outcome::ok &&
+           trial.seconds < idle_seconds;
+  };
+  const auto largest = std::ranges::find(result.trials, result.max_batch_size, &Trial::batch_size);
+  if (result.goal == Goal::max || largest == result.trials.end() || !is_idle(*largest)) return;
   result.warnings.push_back(formatted(
       "The batch size has no effect above {}: a step takes next to no time at any size, so its "
       "throughput means nothing. If it returns a generator or a future, run that to its end.",
-      found->above));
+      result.trials.front().batch_size));
   result.items_per_second.reset();
   result.confidence_interval.reset();
 }

@@ -21,8 +21,9 @@ enum class Response {
 /// From `above` up to the largest size tried, neither that figure nor memory changes.
 struct NoEffect {
   BatchSize above = 0;
-  /// The throughput above it cannot be believed, or the size was seen to matter below it. Then
-  /// a larger size is no answer.
+  /// The throughput above it is only the size over the same time.
+  bool is_arithmetic = false;
+  /// That, or the size was seen to matter below it. Then a larger size is no answer.
   bool caps_answer = false;
 };
 
@@ -33,7 +34,7 @@ std::optional<BatchSize> next_effect_trial(const std::vector<Trial>& trials, Res
                                            const SizeGrid& grid);
 
 /// Warns of such a point, and takes out every throughput that only the arithmetic makes.
-void note_no_effect(const NoEffect& found, Response response, Result& result);
+void note_no_effect(const NoEffect& found, Result& result);
 
 /// Warns if the steps of a function took no time at any size, as those of a lazy generator do.
 void note_idle_steps(Result& result);

@@ -10,16 +10,6 @@
 #include "store/text_file.hpp"
 
 namespace batchfit {
-namespace {
-
-Result load_answer(const std::string& path) {
-  Result result = load_result(path);
-  if (result.batch_size <= 0)
-    refuse_file(path, 0, "no size passed in that search, so it has nothing to compare");
-  return result;
-}
-
-}  // namespace
 
 int run_compare_command(const CompareArguments& arguments) {
   if (!(arguments.max_drop >= 0 && arguments.max_drop < 1)) {
@@ -28,8 +18,10 @@ int run_compare_command(const CompareArguments& arguments) {
   }
   if (arguments.json && arguments.markdown)
     throw OptionError("Give `json` or `markdown`, not both.");
-  const Result before = load_answer(arguments.before);
-  const Result after = load_answer(arguments.after);
+  const Result before = load_result(arguments.before);
+  if (before.batch_size <= 0)
+    refuse_file(arguments.before, 0, "no size passed in that search, so it sets no standard");
+  const Result after = load_result(arguments.after);
   if (const auto obstacles = obstacles_between(before, after);
       !obstacles.empty() && !arguments.force) {
     throw OptionError(obstacles.front() +

@@ -28,7 +28,7 @@ std::string cell(Figure figure, std::optional<double> value, BatchSize size) {
       size);
 }
 
-std::string word_for(Verdict verdict) {
+const char* word_for(Verdict verdict) {
   switch (verdict) {
     case Verdict::allowed: return "ok";
     case Verdict::within_noise: return "within the noise";

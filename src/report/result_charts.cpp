@@ -113,6 +113,7 @@ Chart trade_chart(const Results& results) {
   for (const auto& [name, result] : results) {
     Chart::Series& series =
         chart.series.emplace_back(Chart::Series{results.size() > 1 ? name : ""});
+    BatchSize last_size = 0;
     for (const SizeSummary& size : result.sizes) {
       Value rate = size.items_per_second;
       int steps = 0;
@@ -122,7 +123,9 @@ Chart trade_chart(const Results& results) {
         if (!size.items_per_second) rate = trial.items_per_second;
       }
       const Value tail = size.details.tail_seconds;
-      if (!rate || !tail || *tail > 3 * *first.max_latency) continue;
+      // A bisection leaves a crowd of sizes just over the limit.
+      const bool crowds = size.outcome != Outcome::ok && 4 * size.batch_size < 5 * last_size;
+      if (!rate || !tail || crowds || *tail > 3 * *first.max_latency) continue;
       series.points.push_back(
           {*rate,
            *tail,
@@ -131,6 +134,7 @@ Chart trade_chart(const Results& results) {
                      result.unit, format_seconds(*tail), steps),
            size.batch_size == result.batch_size,
            std::to_string(size.batch_size)});
+      last_size = size.batch_size;
       chart.x_end = std::clamp(1.05 * *rate, chart.x_end, 1e18);
     }
   }

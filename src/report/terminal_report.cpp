@@ -95,8 +95,8 @@ std::string render_figures(const Result& result) {
             (result.goal == Goal::sweep ? " a batch" : " a step");
   }
   if (result.peak_bytes && result.goal != Goal::sweep)
-    text += ", " + format_bytes(*result.peak_bytes) + " at peak";
-  return text + ".";
+    text += (text.empty() ? "" : ", ") + format_bytes(*result.peak_bytes) + " at peak";
+  return text.empty() ? "it ran and passed." : text + ".";
 }
 
 }  // namespace

@@ -33,6 +33,9 @@ std::optional<Options> confirming_options(const Options& options, BatchSize size
 
 Result recalled(Result remembered, const Result& confirmation) {
   remembered.trials = confirmation.trials;
+  if (remembered.workload.contains("no_effect_above") && !remembered.items_per_second) {
+    for (Trial& trial : remembered.trials) trial.items_per_second.reset();
+  }
   remembered.elapsed_seconds = confirmation.elapsed_seconds;
   remembered.peak_bytes = confirmation.peak_bytes;
   remembered.memory_limit_bytes = confirmation.memory_limit_bytes;

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "analysis/startup.hpp"
+#include "analysis/summary.hpp"
 #include "core/formatted.hpp"
 #include "platform/system.hpp"
 #include "run/recall.hpp"
@@ -15,6 +16,25 @@ namespace batchfit {
 namespace {
 
 constexpr double moment = 1e-3;
+
+// For when the time budget leaves no second search: the fastest of the trials up to `most`.
+void answer_from(const std::vector<Trial>& trials, BatchSize most, Result& result) {
+  for (const SizeSummary& size : summarize_sizes(trials)) {
+    if (size.batch_size > most || !is_ranked(size)) continue;
+    result.max_batch_size = std::max(result.max_batch_size, size.batch_size);
+    if (size.items_per_second <= result.items_per_second) continue;
+    result.fastest_batch_size = result.batch_size = size.batch_size;
+    result.items_per_second = size.items_per_second;
+    result.confidence_interval = size.confidence_interval;
+    result.latency_seconds =
+        size.details.tail_seconds ? size.details.tail_seconds : size.latency_seconds;
+    result.peak_bytes = size.peak_bytes;
+  }
+  result.limited_by = Limit::time_budget;
+  result.reason =
+      formatted("{} was the fastest size up to {} when the time budget ended the search.",
+                result.batch_size, most);
+}
 
 }  // namespace
 
@@ -85,19 +105,25 @@ Result SearchRun::check_effect(Result result, Response response) {
     if (seen.batch_size == 0) break;
   }
 
-  const auto found = find_no_effect(result.trials, response);
-  if (found && found->caps_answer && goal_ == Goal::tune && result.batch_size > found->above) {
+  auto found = find_no_effect(result.trials, response);
+  // A search that was cut short may not have reached the sizes that cost anything.
+  if (found && found->above == grid.first() && result.limited_by == Limit::time_budget)
+    found.reset();
+  // The trials of a second search can show that the size stops mattering sooner.
+  while (found && found->caps_answer && goal_ == Goal::tune && result.batch_size > found->above) {
     // If no size had any effect, start-up time may be what hides it.
     const bool may_be_hidden = response == Response::run_time && found->above == grid.first();
     const auto startup = may_be_hidden ? startup_warning(result) : std::nullopt;
     result = tune_up_to(found->above, result);
     if (startup) result.warnings.push_back(*startup);
+    const auto again = find_no_effect(completed(result).trials, response);
+    if (again && again->above < found->above) found->above = again->above;
   }
   if (found && found->caps_answer && result.fastest_batch_size > found->above) {
     result.fastest_batch_size = found->above;
   }
   result = completed(std::move(result));
-  if (found) note_no_effect(*found, response, result);
+  if (found) note_no_effect(*found, result);
   return result;
 }
 
@@ -107,17 +133,17 @@ Result SearchRun::tune_up_to(BatchSize size, const Result& first) {
   Options capped = remaining_options();
   capped.high = size;
   capped.preferred_multiple = capped.preferred_multiple > size ? 1 : capped.preferred_multiple;
-  // With the time used up, the first search's own run of that size has to do.
   Search& search = search_.emplace(Goal::tune, capped, warm_up_);
   while (advance(search)) {
   }
   Result result = search.snapshot();
-  if (result.batch_size == 0) result.batch_size = size;
-  result.max_batch_size = std::max(result.max_batch_size, size);
-  if (result.limited_by.value_or(Limit::high) != Limit::high) return result;
-  result.limited_by = Limit::plateau;
-  result.reason = result.reason.substr(0, result.reason.find("No limit found")) +
-                  formatted("Sizes above {} have no effect.", size);
+  if (result.limited_by.value_or(Limit::time_budget) == Limit::time_budget) {
+    answer_from(earlier_, size, result);
+  } else if (result.limited_by == Limit::high) {
+    result.limited_by = Limit::plateau;
+    result.reason = result.reason.substr(0, result.reason.find("No limit found")) +
+                    formatted("Sizes above {} have no effect.", size);
+  }
   return result;
 }
 

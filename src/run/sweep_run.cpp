@@ -96,8 +96,7 @@ Result SweepRun::completed(Result result) const {
   result.workload.insert(earlier_.workload.begin(), earlier_.workload.end());
   result.workload.erase("no_effect_above");
   if (const auto response = workload().response()) {
-    if (const auto found = find_no_effect(result.trials, *response))
-      note_no_effect(*found, *response, result);
+    if (const auto found = find_no_effect(result.trials, *response)) note_no_effect(*found, result);
   }
   result.elapsed_seconds += earlier_.elapsed_seconds;
   if (!result.memory_limit_bytes) result.memory_limit_bytes = earlier_.memory_limit_bytes;

@@ -162,7 +162,6 @@ void CommandWorkload::read_line(std::string_view line) {
 }
 
 std::optional<Response> CommandWorkload::response() const {
-  if (launcher_.hides_memory()) return std::nullopt;
   if (figure_ || command_.items) return Response::rate;
   return command_.until_regex ? Response::step_time : Response::run_time;
 }

@@ -44,7 +44,7 @@ EndlessWorkload::EndlessWorkload(const Command& command, const Options& options,
     : CommandWorkload(command, options, std::move(settings)) {
   validate(command, options);
   if (!command.until_regex) return;
-  marks_.emplace(*command.until_regex);
+  marks_.emplace(*command.until_regex, command.matches.has_value());
   supervisor().tap([this](Stream stream, std::string_view chunk) {
     if (marks_) marks_->feed(stream, chunk, now_seconds());
   });
@@ -82,7 +82,10 @@ TrialReport EndlessWorkload::run(const TrialRequest& request) {
   monitor().end_trial(report);
   has_stopped_a_run_ = has_stopped_a_run_ || end == Supervisor::End::done;
   if (end == Supervisor::End::done && report.outcome == Outcome::ok) weigh_memory(size, report);
-  supervisor().stop(grace_seconds);
+  Supervisor::Limits ending = limits;
+  ending.timeout =
+      std::min(grace_seconds, std::max(0.5, limits.seconds_left.value_or(grace_seconds) - seconds));
+  supervisor().wind_down(ending);
 
   if (report.device) report.details.device_bytes = report.device->peak_bytes;
   report.wall_seconds = now_seconds() - started_;
@@ -128,11 +131,10 @@ bool EndlessWorkload::is_healthy(BatchSize size, TrialReport& report) {
     fail_for_output(size, "--until-regex matched no line", report);
     return false;
   }
-  if (marks_ && !has_all_marks && !command().run_for) {
+  if (marks_ && !has_all_marks && (!command().run_for || marks_->count() < 3)) {
     doubts_[size].push_back(formatted(
-        "At batch size {}, the command {} after {} of the {} matches wanted, so few steps were "
-        "seen.",
-        size, supervisor().is_running() ? "fell silent" : "ended", marks_->count(), wanted_));
+        "At batch size {}, only {} of the {} matches wanted came, so few steps or none were seen.",
+        size, marks_->count(), wanted_));
   }
   if (has_all_marks) supervisor().note_pass();
   return true;
@@ -140,7 +142,7 @@ bool EndlessWorkload::is_healthy(BatchSize size, TrialReport& report) {
 
 void EndlessWorkload::add_steps(BatchSize size, double seconds, TrialReport& report) {
   const double batch = command().items.value_or(static_cast<double>(size));
-  std::vector<double> times = marks_ ? marks_->step_seconds() : std::vector<double>();
+  std::vector<double> times = marks_ ? marks_->step_seconds(size) : std::vector<double>();
   std::optional<double> figure;
   if (command().rate_regex || command().items_regex) {
     figure = take_figure(size, report);
@@ -182,8 +184,8 @@ void EndlessWorkload::weigh_memory(BatchSize size, TrialReport& report) {
   const Bytes peak = report.host->peak_bytes;
   least_peak_ = std::min(least_peak_.value_or(peak), peak);
   constexpr std::int64_t long_run = 20;
-  const bool is_pinned = environment_variable("MALLOC_MMAP_THRESHOLD_").has_value();
-  const Bytes fraction = is_pinned ? 50 : watched_marks_ >= long_run ? 10 : 4;
+  Bytes fraction = watched_marks_ >= long_run ? 10 : 4;
+  if (environment_variable("MALLOC_MMAP_THRESHOLD_")) fraction = 50;
   if (heap_creeps_) report.host->reserve_bytes = (peak - *least_peak_) / fraction;
 }
 

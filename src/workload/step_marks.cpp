@@ -1,6 +1,7 @@
 #include "workload/step_marks.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "core/quantities.hpp"
@@ -8,7 +9,27 @@
 
 namespace batchfit {
 
-StepMarks::StepMarks(const std::string& pattern) : pattern_(pattern, "until_regex") {}
+namespace {
+
+// As tqdm writes it: "12/80 [00:01", "12it [00:01" or "1.20kbatch [00:01".
+std::optional<std::int64_t> count_of_bar(std::string_view line) {
+  static const Regex count(
+      R"((?<![\w./])(\d+(?:\.\d+)?[kM]?)(?:/[\d.]+[kM]?| ?[A-Za-z]*) \[\d+:\d\d)", "");
+  const auto number = parse_printed_number(count.last_capture(line).value_or(""));
+  return number && *number < 1e15 ? std::optional(std::llround(*number)) : std::nullopt;
+}
+
+bool is_preparation(std::string_view line) {
+  static const Regex label(
+      R"(^\W*(?:(?:down)?loading|fetching|resolving|generating \w+ split|map|filter)\b)", "",
+      Regex::Case::insensitive);
+  return label.matches(line);
+}
+
+}  // namespace
+
+StepMarks::StepMarks(const std::string& pattern, bool counts_every_line)
+    : pattern_(pattern, "until_regex"), counts_every_line_(counts_every_line) {}
 
 void StepMarks::begin_run(std::int64_t wanted) {
   wanted_ = wanted;
@@ -33,11 +54,12 @@ bool StepMarks::read(std::string_view line, double now) {
   if (!pattern_.matches(plain)) return false;
 
   // A bar redraws at its own pace, so its count tells how many steps lie between two redraws.
-  static const Regex bar_count(R"((\d+)(?:/\d+|it) \[\d+:\d\d)", "");
   const auto named = pattern_.named_capture(plain, "step");
-  const auto step = parse_integer(named ? *named : bar_count.last_capture(plain).value_or(""));
-  const bool is_repeat = named && step && !marks_.empty() && marks_.back().step == step;
-  if (!is_repeat) marks_.push_back({now, step});
+  const auto step = named ? parse_integer(*named) : count_of_bar(plain);
+  const bool is_repeat = step && !marks_.empty() && marks_.back().step == step;
+  const bool is_idle_bar =
+      step && !counts_every_line_ && (is_repeat || step == 0 || is_preparation(plain));
+  if (!(named ? is_repeat : is_idle_bar)) marks_.push_back({now, step, !named});
   return true;
 }
 
@@ -51,9 +73,20 @@ bool StepMarks::has_step_numbers() const {
   return advances > 0 && 3 * advances >= count() - 1;
 }
 
-std::vector<double> StepMarks::step_seconds() const {
+// Some bars count items, and then only ever move by whole batches.
+double StepMarks::counts_per_step(BatchSize size) {
+  const auto is_whole = [&](const Mark& mark) {
+    return mark.is_from_bar &&
+           (mark.step.value_or(0) - marks_.front().step.value_or(0)) % size == 0;
+  };
+  may_count_items_ = may_count_items_ && std::ranges::all_of(marks_, is_whole);
+  return may_count_items_ ? static_cast<double>(size) : 1;
+}
+
+std::vector<double> StepMarks::step_seconds(BatchSize size) {
   if (marks_.size() < 2) return {};
   const bool numbered = has_step_numbers();
+  const double unit = numbered ? counts_per_step(size) : 1;
   std::vector<double> seconds;
   double total_seconds = 0;
   double total_steps = 0;
@@ -61,7 +94,7 @@ std::vector<double> StepMarks::step_seconds() const {
   const Mark* last = &marks_.front();
   for (const Mark& mark : marks_) {
     const auto steps =
-        numbered ? static_cast<double>(mark.step.value_or(0) - last->step.value_or(0)) : 1;
+        numbered ? static_cast<double>(mark.step.value_or(0) - last->step.value_or(0)) / unit : 1;
     if (&mark == last || steps == 0) continue;
     const double gap = mark.moment - std::exchange(last, &mark)->moment;
     if (steps < 0) continue;

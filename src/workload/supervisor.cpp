@@ -94,6 +94,23 @@ void Supervisor::stop(double grace) {
   monitor_.note_resident(0);
 }
 
+void Supervisor::wind_down(const Limits& limits) {
+  if (!running_) return;
+  tree().ask_to_end();
+  const double deadline = now_seconds() + limits.timeout.value_or(grace_seconds);
+  for (double next_sample = 0;
+       !tree().is_empty() && now_seconds() < deadline && !pending_interrupt();) {
+    if (now_seconds() >= next_sample) {
+      memory().sample();
+      if (limits.memory_bytes && memory().current_bytes() > limits.memory_bytes) break;
+      next_sample =
+          now_seconds() + std::min(0.05, memory().seconds_to_next_sample(limits.memory_bytes));
+    }
+    tree().wait(next_sample - now_seconds(), on_output_);
+  }
+  stop(0);
+}
+
 void Supervisor::read_output(Stream stream, std::string_view chunk) {
   if (tap_) tap_(stream, chunk);
   log_.write(chunk);

@@ -58,6 +58,8 @@ class Supervisor {
   /// Throws Interrupted.
   End wait(const Limits& limits, const std::function<bool()>& is_done = {});
   void stop(double grace_seconds);
+  /// Asks the tree to end, and kills it at the first of the `limits`, or at an interrupt.
+  void wind_down(const Limits& limits);
 
   [[nodiscard]] bool is_running() const { return running_; }
   [[nodiscard]] ProcessTree& tree() { return *tree_; }

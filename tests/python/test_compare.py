@@ -34,6 +34,7 @@ def save(cli):
         ({"item_bytes": 12}, 5, "The largest size"),
         ({"speed": 0.5, "item_bytes": 20}, 5, "The largest size and the throughput"),
         ({"max_batch_size": 50, "batch_size": 50, "limited_by": "plateau"}, 0, "Nothing"),
+        ({"max_batch_size": None, "batch_size": None, "limited_by": None}, 5, "The largest size"),
     ],
 )
 def test_only_a_drop_past_the_share_fails(cli, save, new, code, dropped):
@@ -84,7 +85,6 @@ def test_other_hardware_is_refused_unless_forced(cli, nvml):
     [
         ({"goal": batchfit.find_max}, [], "from tune and the other from max"),
         ({"interrupted": True}, [], "was interrupted"),
-        ({"batch_size": None}, ["--force"], "no size passed"),
         ({}, ["--max-drop=10"], "such as 10% or 0.1"),
     ],
 )
@@ -94,6 +94,12 @@ def test_what_cannot_be_compared_is_refused(cli, save, new, flags, message):
     done = cli("compare", "old", "new", *flags)
     assert done.returncode == 2
     assert message in done.stderr
+
+
+def test_an_old_result_without_an_answer_sets_no_standard(cli, save):
+    save("old", batch_size=None)
+    done = cli("compare", "old", "old", "--force")
+    assert (done.returncode, "no size passed" in done.stderr) == (2, True)
 
 
 def test_markdown_keeps_a_results_words_as_text(cli, save):

@@ -64,6 +64,34 @@ def test_the_number_of_the_step_divides_the_time(cli, line, pattern):
     assert result["latency_seconds"] < 0.005
 
 
+@pytest.mark.parametrize(
+    ("count", "steps_a_line"),
+    [("{7 * n}batch", 7), ("{1.101 * n:.3f}kit", 1101), ("{4 * n}/9000", 1)],
+)
+def test_bars_with_units_or_that_count_items(cli, count, steps_a_line):
+    source = f"for n in range(1, 999): print(f'{count} [00:01, 9it/s]'); time.sleep(0.05)"
+    result = cli.json("max", "--batch-sizes=4", "--until-regex=it/s", *cli.command(source))
+    assert 0.04 < result["latency_seconds"] * steps_a_line < 0.12
+
+
+def test_a_bar_that_loads_or_stands_still_shows_no_step(cli):
+    source = """
+        for n in range(9): print(f"Loading checkpoint shards: {n}/8 [00:00, 9it/s]")
+        for n in (0, 0, 1, 1, 1, 2, 2, 2): print(f"{n}/80 [00:00, 9it/s]")
+        time.sleep(0.2); sys.exit(7)"""
+    done = cli("max", *ONE, "--until-regex=it/s", *cli.command(source.replace("\n        ", "\n")))
+    assert "exited with code 7" in done.stderr
+
+
+def test_the_memory_limit_holds_while_a_run_is_ending(cli):
+    source = """
+def save(*_): held = b"1" * (300 << 20); time.sleep(2); open("saved", "w")
+signal.signal(signal.SIGTERM, save)
+while True: print("step"); time.sleep(0.01)"""
+    cli.json("max", *ONE, "--memory-limit=100MiB", "--until-regex=step", *cli.command(source))
+    assert not (cli.folder / "saved").exists()
+
+
 def test_a_line_that_repeats_its_step_does_not_count(cli):
     script = "for step in 1 1 1 1 2; do echo step $step; done; exit 7"
     flags = ("--until-regex", r"step (?<step>\d+)", "--matches=3")
@@ -105,7 +133,8 @@ def test_what_cannot_work_is_refused_with_the_fix(cli, arguments, code, message)
 
 @pytest.mark.parametrize("keep", [False, True])
 def test_each_run_has_an_empty_folder_of_its_own(cli, keep):
-    script = 'test -z "$(ls -A "$2")" && test "$2" = "$OUT" && ln -s "$PWD" "$2/link" && echo "$2" >> dirs'
+    script = 'test -z "$(ls -A "$2")" && test "$2" = "$OUT" && ln -s "$PWD" "$2/link"'
+    script += ' && echo "$2" >> dirs'
     flags = ["--batch-sizes=1,2", "--env=OUT={trial_dir}", *["--keep-trials"] * keep]
     result = cli.json("max", *flags, *shell(script, "{trial_dir}"))
     folders = (cli.folder / "dirs").read_text().split()
@@ -140,6 +169,7 @@ CLAMPED = "size = min(batch, 64); held = b'1' * (size << 18); time.sleep(0.02 + 
 )
 def test_a_clamp_is_reported_and_no_throughput_grows_from_it(cli, arguments):
     result = cli.json(*arguments, "--high=2048", *cli.command(CLAMPED))
+    assert result["workload"]["no_effect_above"] == "64"
     assert "no effect above 64:" in warnings_of(result)
     above = [row for row in result["trials"] + result["sizes"] if row["batch_size"] > 64]
     assert {row["items_per_second"] for row in above} == {None}
@@ -147,6 +177,19 @@ def test_a_clamp_is_reported_and_no_throughput_grows_from_it(cli, arguments):
         assert (result["batch_size"], result["items_per_second"]) == (2048, None)
     else:
         assert 16 < result["batch_size"] <= 64
+
+
+def test_a_rate_that_the_program_works_out_from_the_size_it_was_given_is_caught(cli):
+    source = CLAMPED + "; print(batch / (0.02 + size / 2000))"
+    result = cli.json("tune", "--low=16", "--high=1024", "--rate-regex=(.+)", *cli.command(source))
+    assert "no effect above 64:" in warnings_of(result)
+    assert result["items_per_second"] <= 64 / 0.052 + 1
+
+
+def test_a_saturated_machine_is_no_clamp(cli):
+    command = cli.command("time.sleep(batch / 1000); print(1000)")
+    result = cli.json("tune", "--batch-sizes=8,32,128", "--rate-regex=(.+)", *command)
+    assert "no effect" not in warnings_of(result)
 
 
 def test_a_size_that_takes_memory_or_changes_the_rate_has_an_effect(cli):
