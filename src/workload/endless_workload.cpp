@@ -184,9 +184,9 @@ void EndlessWorkload::weigh_memory(BatchSize size, TrialReport& report) {
   const Bytes peak = report.host->peak_bytes;
   least_peak_ = std::min(least_peak_.value_or(peak), peak);
   constexpr std::int64_t long_run = 20;
-  Bytes fraction = watched_marks_ >= long_run ? 10 : 4;
-  if (environment_variable("MALLOC_MMAP_THRESHOLD_")) fraction = 50;
-  if (heap_creeps_) report.host->reserve_bytes = (peak - *least_peak_) / fraction;
+  Bytes percent = watched_marks_ >= long_run ? 15 : 40;
+  if (environment_variable("MALLOC_MMAP_THRESHOLD_")) percent = 2;
+  if (heap_creeps_) report.host->reserve_bytes = (peak - *least_peak_) * percent / 100;
 }
 
 std::optional<Response> EndlessWorkload::response() const {

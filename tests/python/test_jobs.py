@@ -90,20 +90,23 @@ def test_a_bad_job_is_refused_before_any_launch(tmp_path, job, error, message):
 
 
 def test_the_youngest_job_is_paused_while_it_is_hot_and_goes_on_afterwards(tmp_path):
-    script = "echo $$ > $0; until [ -e go ]; do sleep 0.01; done"
+    script = """import os, sys, time
+print(os.getpid(), file=open(sys.argv[1], "w"), flush=True)
+while not os.path.exists("go"): time.sleep(0.01)"""
     states = []
 
     def sensor():
         ids = [(tmp_path / name).read_text().strip() for name in "ab" if (tmp_path / name).exists()]
         if len(ids) == 2 and all(ids) and not states:
-            if state_of(ids[1]) not in ("T", "D"):
+            if state_of(ids[1]) != "T":
                 return 90
             states.extend(map(state_of, ids))
             (tmp_path / "go").touch()
         return 80
 
-    hot = manager(sensor=sensor, poll_interval=0.05)
-    assert hot.run([(name, [*shell(script), name]) for name in "ab"], tmp_path) == {"a": 0, "b": 0}
+    hot = manager(sensor=sensor, poll_interval=0.2)
+    jobs = [(name, [sys.executable, "-S", "-c", script, name]) for name in "ab"]
+    assert hot.run(jobs, tmp_path) == {"a": 0, "b": 0}
     old, young = hot.summary()["jobs"]
     assert old["paused_seconds"] == 0 < young["paused_seconds"]
     assert hot.summary()["pauses"] == 1

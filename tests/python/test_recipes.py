@@ -57,7 +57,7 @@ def test_an_endless_training_script(cook, cli):
     size = int(cook("An endless training script").stdout)
     assert {file: file.read_bytes() for file in real.iterdir()} == before
     assert list(cli.folder.glob("batchfit-trials-*")) == []
-    assert 0.85 * 2**30 < train(size, cli.folder / "next", 20) <= 2**30
+    assert 0.8 * 2**30 < train(size, cli.folder / "next", 20) <= 2**30
 
 
 def test_a_program_that_says_nothing(cook):
