@@ -20,6 +20,8 @@ export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 export CMAKE_GENERATOR := Ninja
 # Relative paths let other checkouts, and the packaging tests, reuse these objects.
 export CCACHE_BASEDIR := $(CURDIR)
+# The pinned packages are installed uncompiled, so their first import must save its bytecode.
+unexport PYTHONDONTWRITEBYTECODE
 LAUNCHER = CMAKE_CXX_COMPILER_LAUNCHER=$$(command -v ccache)
 # GCC's ThreadSanitizer cannot start under the wide address randomization of newer kernels.
 FIXED_ADDRESSES = $$(setarch -R true 2>/dev/null && echo setarch -R)
@@ -102,6 +104,7 @@ packages:
 $(BIN)/pip: | packages
 	$(PYTHON) -m venv .venv
 
+# Compiling every module of the frameworks takes a minute, and the tests import few of them.
 .venv/%.stamp: scripts/requirements-%.txt | $(BIN)/pip
-	$(PIP) install --quiet --requirement $<
+	$(PIP) install --quiet --no-compile --requirement $<
 	@touch $@
