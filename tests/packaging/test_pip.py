@@ -17,7 +17,11 @@ def step(batch_size):
         raise MemoryError
     return batchfit.Measurement(seconds=0.01)
 
+with batchfit.ThermalController(max_threads=3, sensor=lambda: 40.0, auto_apply=True) as controller:
+    threads = controller.get_threads()
+
 print(json.dumps({
+    "threads": threads,
     "file": batchfit.__file__,
     "largest": batchfit.find_max(step).max_batch_size,
     "requires": importlib.metadata.requires("batchfit"),
@@ -40,7 +44,8 @@ def check_installation(workspace, venv):
     facts = json.loads(workspace.run(venv / "bin/python", "-c", USE_THE_PACKAGE))
     assert facts["largest"] == 37
     assert facts["versions"] == [VERSION, VERSION]
-    assert all("extra ==" in requirement for requirement in facts["requires"])
+    assert [name for name in facts["requires"] if "extra ==" not in name] == ["threadpoolctl>=3.1"]
+    assert facts["threads"] == 3
 
     package = Path(facts["file"]).parent
     assert package.is_relative_to(venv)
