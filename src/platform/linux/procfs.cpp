@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <sys/syscall.h>
 
+#include "core/text.hpp"
 #include "platform/linux/descriptor.hpp"
 #include "platform/system.hpp"
 
@@ -54,6 +55,17 @@ std::filesystem::path sysfs_path(std::string_view absolute) {
   const auto root = environment_variable("BATCHFIT_SYSFS_ROOT");
   if (!root || !absolute.starts_with(prefix)) return absolute;
   return std::filesystem::path(*root) / absolute.substr(prefix.size());
+}
+
+std::string process_file(pid_t process, const char* name) {
+  return "/proc/" + std::to_string(process) + "/" + name;
+}
+
+std::vector<std::string> read_stat_fields(const std::filesystem::path& file) {
+  const std::string stat = read_kernel_file(file);
+  // The name before them may itself hold spaces and parentheses.
+  const auto fields = split(std::string_view(stat).substr(stat.rfind(')') + 1), " ");
+  return {fields.begin(), fields.end()};
 }
 
 pid_t parent_of(pid_t process) {

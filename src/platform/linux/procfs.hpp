@@ -21,6 +21,11 @@ std::optional<std::int64_t> find_field(std::string_view text, std::string_view k
 /// A host-wide file of /proc, which BATCHFIT_PROCFS_ROOT relocates.
 std::filesystem::path procfs_path(std::string_view relative);
 
+std::string process_file(pid_t process, const char* name);
+
+/// The fields of a process's or a thread's stat file, from its state on. None if it is gone.
+std::vector<std::string> read_stat_fields(const std::filesystem::path& file);
+
 // These two allocate nothing, so they are safe after a fork.
 /// Zero if the process is gone.
 pid_t parent_of(pid_t process);

@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "core/quantities.hpp"
-#include "core/text.hpp"
 #include "platform/linux/procfs.hpp"
 
 namespace batchfit {
@@ -22,8 +21,7 @@ double usage_of(decltype(RUSAGE_SELF) who) {
 
 // Its own user and system time, and that of the children which it has waited for.
 double used_by(pid_t process) {
-  const std::string stat = read_kernel_file("/proc/" + std::to_string(process) + "/stat");
-  const auto fields = split(std::string_view(stat).substr(stat.rfind(')') + 1), " ");
+  const auto fields = read_stat_fields(process_file(process, "stat"));
   constexpr std::size_t first = 11;
   std::int64_t ticks = 0;
   for (std::size_t index = first; index < std::min(first + 4, fields.size()); ++index) {

@@ -8,17 +8,12 @@
 #include <unistd.h>
 
 #include "core/quantities.hpp"
-#include "core/text.hpp"
 #include "platform/linux/descriptor.hpp"
 #include "platform/linux/procfs.hpp"
 #include "platform/system.hpp"
 
 namespace batchfit {
 namespace {
-
-std::string process_file(pid_t process, const char* name) {
-  return "/proc/" + std::to_string(process) + "/" + name;
-}
 
 // Cheap to read, but a shared page is in the figures of every process that maps it.
 struct Status {
@@ -41,9 +36,7 @@ std::optional<Status> read_status(pid_t process) {
 }
 
 std::int64_t read_minor_faults(pid_t process) {
-  // The eighth field after the name, which may itself hold spaces.
-  const std::string stat = read_kernel_file(process_file(process, "stat"));
-  const auto fields = split(std::string_view(stat).substr(stat.rfind(')') + 1), " ");
+  const auto fields = read_stat_fields(process_file(process, "stat"));
   return fields.size() > 7 ? parse_integer(fields[7]).value_or(0) : 0;
 }
 

@@ -16,17 +16,13 @@ namespace batchfit {
 namespace {
 
 bool is_stopped(const std::filesystem::path& stat_file) {
-  const std::string stat = read_kernel_file(stat_file);
-  const auto name_end = stat.rfind(") ");
-  return name_end == std::string::npos ||
-         std::string_view("TtZX").find(stat[name_end + 2]) != std::string_view::npos;
+  const auto fields = read_stat_fields(stat_file);
+  return fields.empty() || fields.front().find_first_of("TtZX") == 0;
 }
-
-std::filesystem::path folder_of(pid_t process) { return "/proc/" + std::to_string(process); }
 
 // A signal takes effect a moment after it is sent, and in each thread apart.
 void wait_until_stopped(pid_t process, double deadline) {
-  for (const auto& thread : entries_of(folder_of(process) / "task")) {
+  for (const auto& thread : entries_of(process_file(process, "task"))) {
     while (!is_stopped(thread / "stat") && now_seconds() < deadline) {
       std::this_thread::sleep_for(std::chrono::microseconds(100));
     }
@@ -59,7 +55,7 @@ struct TreePause::State {
   }
 
   void stop(pid_t process) {
-    if (is_stopped(folder_of(process) / "stat")) return;
+    if (is_stopped(process_file(process, "stat"))) return;
     if (relays.contains(process) || kill(process, SIGSTOP) == 0) {
       stopped.push_back(process);
     } else if (errno == EPERM) {
@@ -97,7 +93,7 @@ void TreePause::pause() {
   std::erase_if(state_->relays, [&](pid_t relay) {
     if (std::ranges::count(state_->stopped, relay) == 0) return !seen.contains(relay);
     wait_until_stopped(relay, state_->deadline);
-    return !is_stopped(folder_of(relay) / "stat") && kill(relay, SIGSTOP) == 0;
+    return !is_stopped(process_file(relay, "stat")) && kill(relay, SIGSTOP) == 0;
   });
 }
 
@@ -119,7 +115,7 @@ void TreePause::settle() {
   constexpr double echo_seconds = 2;
   if (state_->paused || state_->parents.empty()) return;
   for (const auto& member : state_->finder.find()) {
-    if (!state_->parents.contains(member.id) || !is_stopped(folder_of(member.id) / "stat"))
+    if (!state_->parents.contains(member.id) || !is_stopped(process_file(member.id, "stat")))
       continue;
     kill(member.id, SIGCONT);
     state_->relays.insert(member.id);
