@@ -181,13 +181,9 @@ void conclude_sweep(Result& result, double tolerance, Objective objective) {
   for (const SizeSummary& size : result.sizes) {
     if (size.outcome == Outcome::ok) result.max_batch_size = size.batch_size;
   }
-  result.batch_size = answer.batch_size;
+  answer_with(answer, result);
   result.fastest_batch_size = fastest->batch_size;
-  result.items_per_second = answer.items_per_second;
-  result.confidence_interval = answer.confidence_interval;
-  result.latency_seconds =
-      answer.details.tail_seconds ? answer.details.tail_seconds : answer.latency_seconds;
-  result.peak_bytes = answer.peak_bytes ? answer.peak_bytes : memory_bytes(answer);
+  if (!result.peak_bytes) result.peak_bytes = memory_bytes(answer);
   result.joules_per_item = answer.joules_per_item;
   result.reason = &answer == fastest
                       ? formatted("{} is the fastest of the sizes swept.", answer.batch_size)

@@ -50,9 +50,11 @@ class Curve {
     // A size that fails, or that gives no step, has an effect.
     if (by_size.empty() || largest_failed > by_size.rbegin()->first) return;
     for (const auto& [size, point] : by_size) points_.push_back(point);
-    if (time_changes.size() >= 3) time_share_ = std::clamp(4 * median(time_changes), 0.02, 0.3);
-    least_rise_ =
-        time_changes.size() >= 3 ? std::max(0.007, 3 * median(time_changes)) : time_share_;
+    if (time_changes.size() >= 3) {
+      const double usual_change = median(time_changes);
+      time_share_ = std::clamp(4 * usual_change, 0.02, 0.3);
+      least_rise_ = std::max(0.007, 3 * usual_change);
+    }
     // A program's own figure may be exact, but a clock's never is.
     if (response != Response::rate)
       time_share_ = std::max(time_share_, response == Response::run_time ? 0.06 : 0.03);
@@ -126,17 +128,17 @@ class Curve {
  private:
   std::vector<Point> points_;
   double time_share_ = 0.12;
-  double least_rise_ = 0;
+  double least_rise_ = time_share_;
   double least_seconds_;
   double memory_noise_ = mebibyte;
 };
 
 // A program may itself divide the size that it was given by the time of the size that it ran.
 Response true_response(const std::vector<Trial>& trials, Response response) {
+  if (response != Response::rate) return response;
   const Curve by_time(trials, Response::run_time);
   const Curve by_rate(trials, Response::rate);
-  if (response != Response::rate || by_time.points().size() < 2 ||
-      by_time.points().size() != by_rate.points().size()) {
+  if (by_time.points().size() < 2 || by_time.points().size() != by_rate.points().size()) {
     return response;
   }
   const Point& from = by_rate.points()[by_time.flat_end().first];

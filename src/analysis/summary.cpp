@@ -125,6 +125,15 @@ bool is_ranked(const SizeSummary& size) {
   return size.outcome == Outcome::ok && size.items_per_second;
 }
 
+void answer_with(const SizeSummary& size, Result& result) {
+  result.batch_size = size.batch_size;
+  result.items_per_second = size.items_per_second;
+  result.confidence_interval = size.confidence_interval;
+  result.latency_seconds =
+      size.details.tail_seconds ? size.details.tail_seconds : size.latency_seconds;
+  result.peak_bytes = size.peak_bytes;
+}
+
 Usage usage_at(const SizeSummary& size) { return size.details.usage.value_or(Usage{}); }
 
 std::optional<Bytes> arena_bytes(const SizeSummary& size, bool on_gpu) {

@@ -14,6 +14,9 @@ std::vector<SizeSummary> summarize_sizes(const std::vector<Trial>& trials,
 /// Whether it passed and has a throughput.
 bool is_ranked(const SizeSummary& size);
 
+/// Gives the result this size and its figures.
+void answer_with(const SizeSummary& size, Result& result);
+
 /// With nothing set if the size was not sampled.
 Usage usage_at(const SizeSummary& size);
 

@@ -23,12 +23,8 @@ void answer_from(const std::vector<Trial>& trials, BatchSize most, Result& resul
     if (size.batch_size > most || !is_ranked(size)) continue;
     result.max_batch_size = std::max(result.max_batch_size, size.batch_size);
     if (size.items_per_second <= result.items_per_second) continue;
-    result.fastest_batch_size = result.batch_size = size.batch_size;
-    result.items_per_second = size.items_per_second;
-    result.confidence_interval = size.confidence_interval;
-    result.latency_seconds =
-        size.details.tail_seconds ? size.details.tail_seconds : size.latency_seconds;
-    result.peak_bytes = size.peak_bytes;
+    answer_with(size, result);
+    result.fastest_batch_size = size.batch_size;
   }
   result.limited_by = Limit::time_budget;
   result.reason =

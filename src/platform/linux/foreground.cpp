@@ -203,9 +203,9 @@ const std::optional<ExitStatus>& ForegroundCommand::exit_status() const {
 }
 
 void ForegroundCommand::share_interrupt() const {
+  if (!handles_->was_interrupted) return;
   const Descriptor terminal(open("/dev/tty", O_RDONLY | O_CLOEXEC));
-  if (!handles_->was_interrupted || tcgetpgrp(terminal.get()) != getpgrp() || getsid(0) == getpid())
-    return;
+  if (tcgetpgrp(terminal.get()) != getpgrp() || getsid(0) == getpid()) return;
   handle(SIGINT, SIG_DFL);
   static_cast<void>(raise(SIGINT));
 }
