@@ -51,7 +51,7 @@ def wait_for_pause(govern, processes):
 
 
 def test_a_sensor_that_heats_with_real_cpu_time_is_held_at_the_target(tmp_path):
-    trace = thermal_processes.govern(thermal_processes.Chip("test", 90, 6), tmp_path, seconds=12)
+    trace = thermal_processes.govern(thermal_processes.Chip("test", 120, 3), tmp_path, seconds=9)
     held = trace[len(trace) * 2 // 3 :]
     assert statistics.mean(held) == pytest.approx(thermal_processes.TARGET, abs=2)
 

@@ -53,7 +53,7 @@ def test_a_trial_that_passes_the_limit_is_cut_short_and_low_is_no_default():
     plant = Plant(Machine("one hot core", 4, 5, 10, 4.8, 0.1, 0.5, 60, 25, 0.5))
     with pytest.raises(batchfit.TooHotError, match="even 1 thread passed the limit"):
         measure(plant, high=1)
-    assert plant.now() < 15 + 5
+    assert plant.now() < 5
 
 
 def test_a_count_exactly_at_the_limit_passes_even_if_the_sensor_lags_into_the_next_trial():

@@ -79,7 +79,7 @@ def test_a_bar_that_loads_or_stands_still_shows_no_step(cli):
         for n in range(9): print(f"Loading checkpoint shards: {n}/8 [00:00, 9it/s]")
         for n in (0, 0, 1, 1, 1, 2, 2, 2): print(f"{n}/80 [00:00, 9it/s]")
         time.sleep(0.2); sys.exit(7)"""
-    done = cli("max", *ONE, "--until-regex=it/s", *cli.command(source.replace("\n        ", "\n")))
+    done = cli("max", *ONE, "--until-regex=it/s", *cli.command(source))
     assert "exited with code 7" in done.stderr
 
 
