@@ -7,6 +7,7 @@
 namespace batchfit {
 
 /// Stops and continues all the descendants of a process. They go on when this is destroyed.
+/// A pause must end on the thread that began it.
 class TreePause {
  public:
   explicit TreePause(ProcessId ancestor);
@@ -17,7 +18,7 @@ class TreePause {
   void pause();
   /// A process that someone else had stopped stays stopped.
   void resume();
-  /// To be called now and then after `resume`. Programs such as script and su stop themselves on
+  /// To be called now and then after `resume`. Programs such as su stop themselves on
   /// hearing that their child was stopped, and this continues them.
   void settle();
   [[nodiscard]] bool is_paused() const;

@@ -115,6 +115,43 @@ def test_programs_that_watch_their_children_run_to_their_end(cli, command):
     assert (done.returncode, done.stdout.strip()) == (0, "code 0")
 
 
+# As script does, it reads SIGCHLD from a signalfd. It looks late, so it sees only the first news.
+SLOW_WATCHER = """
+    import ctypes, struct
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
+    mask = (ctypes.c_uint64 * 16)(1 << signal.SIGCHLD - 1)
+    news = ctypes.CDLL(None).signalfd(-1, mask, 0)
+    child = os.fork()
+    if child == 0:
+        import threading
+        threading.Thread(target=time.sleep, args=[60], daemon=True).start()
+        print(os.getpid(), file=open("ids", "w"), flush=True)
+        sys.stdin.read()
+        os._exit(0)
+    os.waitid(os.P_PID, child, os.WEXITED | os.WNOWAIT)
+    sys.exit(struct.unpack("IIi", os.read(news, 128)[:12])[2])
+"""
+
+
+@pytest.mark.parametrize("ending", ["exits", "is killed", "outlives batchfit"])
+def test_a_parent_that_could_miss_its_childs_end_hears_of_no_pause(govern, cli, ending):
+    run = govern(*cli.script(SLOW_WATCHER), period="500ms", stdin=subprocess.PIPE)
+    (child,) = ids_in(cli.folder / "ids", 1)
+    threads = os.listdir(f"/proc/{child}/task")
+    govern.heat(110)
+    wait_until(lambda: [state_of(thread) for thread in threads] == ["t", "t"])
+    if ending == "outlives batchfit":
+        run.kill()
+        run.wait()
+        wait_until(lambda: [state_of(thread) for thread in threads] == ["S", "S"])
+        return
+    if ending == "is killed":
+        os.kill(child, signal.SIGKILL)
+    govern.heat(30)
+    run.communicate(timeout=60)
+    assert run.returncode == (os.CLD_EXITED if ending == "exits" else os.CLD_KILLED)
+
+
 def test_a_command_that_suspends_itself_suspends_batchfit(govern):
     run = govern("sh", "-c", "kill -TSTP $$; echo resumed")
     wait_until(lambda: state_of(run.pid) == "T")

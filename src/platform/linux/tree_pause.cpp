@@ -4,11 +4,13 @@
 #include <cerrno>
 #include <chrono>
 #include <csignal>
+#include <map>
 #include <ranges>
 #include <set>
 #include <thread>
 #include <utility>
 
+#include "platform/linux/hold.hpp"
 #include "platform/linux/procfs.hpp"
 #include "platform/system.hpp"
 
@@ -48,15 +50,21 @@ struct TreePause::State {
             !relays.contains(member.parent)) {
           wait_until_stopped(member.parent, deadline);
         }
-        stop(member.id);
+        stop(member.id, seen.contains(member.parent) && can_miss_an_exit(member.parent));
       }
     }
     return any;
   }
 
-  void stop(pid_t process) {
+  bool hold(pid_t process) {
+    if (holds.try_emplace(process, process).first->second.is_taken()) return true;
+    holds.erase(process);
+    return false;
+  }
+
+  void stop(pid_t process, bool unheard) {
     if (is_stopped(process_file(process, "stat"))) return;
-    if (relays.contains(process) || kill(process, SIGSTOP) == 0) {
+    if (relays.contains(process) || (unheard && hold(process)) || kill(process, SIGSTOP) == 0) {
       stopped.push_back(process);
     } else if (errno == EPERM) {
       refused = true;
@@ -65,6 +73,8 @@ struct TreePause::State {
 
   DescendantFinder finder;
   std::vector<pid_t> stopped = {};
+  /// Those of them that were stopped without a signal.
+  std::map<pid_t, Hold> holds = {};
   /// Of the processes in the last pause.
   std::set<pid_t> parents = {};
   /// Parents that stop themselves when their child stops. They are left to do so, since they lose
@@ -104,7 +114,9 @@ void TreePause::resume() {
     kill(process, SIGCONT);
     std::this_thread::sleep_for(std::chrono::milliseconds(5));
   }
-  for (const pid_t process : std::views::reverse(state_->stopped)) kill(process, SIGCONT);
+  for (const pid_t process : std::views::reverse(state_->stopped)) {
+    if (state_->holds.erase(process) == 0) kill(process, SIGCONT);
+  }
   const std::set<pid_t> ours(state_->stopped.begin(), state_->stopped.end());
   std::erase_if(state_->parents, [&](pid_t parent) { return !ours.contains(parent); });
   state_->stopped.clear();
