@@ -91,6 +91,8 @@ struct Options {
   std::string output_dir = {};
   /// The `output_dir` of a sweep to go on with.
   std::string resume = {};
+  /// A size that probably fits, which `find_max` goes to at once. Not on the command line.
+  std::optional<BatchSize> expected_size = {};
 
   /// Throws OptionError for the first option that makes no sense.
   void validate() const;

@@ -37,6 +37,7 @@ class _SweepOptions(TypedDict, total=False):
     repeats: SupportsIndex | None
     output_dir: str | PathLike[str] | None
     resume: str | PathLike[str] | None
+    expected_size: SupportsIndex | None
     warmup_steps: SupportsIndex | None
     probe_steps: SupportsIndex | None
     timing_steps: SupportsIndex | None

@@ -54,6 +54,7 @@ const std::map<std::string, Setter>& setters() {
       {"repeats", setter(&Options::repeats, &Argument::size)},
       {"output_dir", setter(&Options::output_dir, &Argument::path)},
       {"resume", setter(&Options::resume, &Argument::path)},
+      {"expected_size", setter(&Options::expected_size, &Argument::size)},
       {"warmup_steps", knob(&Schedule::warmup_steps)},
       {"probe_steps", knob(&Schedule::probe_steps)},
       {"timing_steps", knob(&Schedule::timing_steps)},

@@ -73,6 +73,7 @@ void Options::validate() const {
   }
   for (const BatchSize size : batch_sizes) require_size("batch_sizes", size);
   if (dataset_size) require_size("dataset_size", *dataset_size);
+  if (expected_size) require_size("expected_size", *expected_size);
   if (low > high && (batch_sizes.empty() || high != default_high)) {
     throw OptionError(
         formatted("`low` ({}) is above `high` ({}). Lower one or raise the other.", low, high));

@@ -112,9 +112,21 @@ std::optional<BatchSize> LimitSearch::find_first_pass() const {
     }
   }
   if (ceiling != nullptr) return grid.between(floor, ceiling->size);
+  if (const auto size = toward_expected(floor)) return size;
   if (floor == grid.last()) return std::nullopt;
   // 3 is tried too, since a dataset of 2^k + 1 items leaves every power of two a last batch of one.
   return floor < 3 ? grid.above(floor) : grid.rung_above(floor);
+}
+
+// A quarter of the size comes first. It costs little, and with it the two show the slope.
+std::optional<BatchSize> LimitSearch::toward_expected(BatchSize best) const {
+  const auto& expected = context_.options.expected_size;
+  if (!expected || context_.goal != Goal::max) return std::nullopt;
+  for (const double share : {0.25, 1.0}) {
+    const BatchSize size = context_.grid.at_most(share * static_cast<double>(*expected));
+    if (size > best && context_.log.latest(size) == nullptr) return size;
+  }
+  return std::nullopt;
 }
 
 std::optional<BatchSize> LimitSearch::climb(BatchSize best) {
@@ -134,6 +146,7 @@ std::optional<BatchSize> LimitSearch::climb(BatchSize best) {
     if (model->responds()) expected_end = std::min(expected_end, model->expected_limit());
   }
   if (has_reached_plateau(context_, expected_end)) return stop(Limit::plateau);
+  if (const auto size = toward_expected(best)) return size;
 
   BatchSize size =
       furthest_jump(context_, best, std::ranges::any_of(models, &MemoryPredictor::responds));

@@ -50,6 +50,7 @@ class LimitSearch {
   using Predictors = std::vector<std::unique_ptr<MemoryPredictor>>;
 
   [[nodiscard]] std::optional<BatchSize> find_first_pass() const;
+  [[nodiscard]] std::optional<BatchSize> toward_expected(BatchSize best) const;
   [[nodiscard]] std::optional<BatchSize> climb(BatchSize best);
   [[nodiscard]] std::optional<BatchSize> narrow(BatchSize best, const Record& ceiling);
   [[nodiscard]] std::optional<BatchSize> aim_below(BatchSize best, const Record& ceiling) const;
