@@ -27,7 +27,7 @@ LAUNCHER = CMAKE_CXX_COMPILER_LAUNCHER=$$(command -v ccache)
 FIXED_ADDRESSES = $$(setarch -R true 2>/dev/null && echo setarch -R)
 
 .NOTPARALLEL:
-.PHONY: build demo test test-cpp test-python test-models test-recipes test-gpu test-packaging
+.PHONY: build demo test test-cpp test-python test-models test-recipes test-integrations test-gpu test-packaging
 .PHONY: sanitize lint format clean packages
 
 build: .venv/dev.stamp
@@ -61,6 +61,9 @@ test-recipes: .venv/frameworks.stamp .venv/recipes.stamp build
 	    'llama.cpp=*=cpu*'; fi
 	PATH="$$PATH:$(CURDIR)/.venv/llama/bin" $(BIN)/python -m pytest tests/python -m recipes
 
+test-integrations: .venv/frameworks.stamp .venv/integrations.stamp build
+	$(BIN)/python -m pytest tests/integrations --numprocesses 2
+
 test-gpu: .venv/frameworks.stamp build
 	$(BIN)/python -m pytest tests/python -m gpu
 
@@ -80,7 +83,7 @@ sanitize: packages
 	$(FIXED_ADDRESSES) build/sanitize-threads/batchfit_concurrency_tests
 
 # clang-tidy needs the build's flags and generated header, and goes last as the slowest.
-lint: .venv/lint.stamp .venv/frameworks.stamp build
+lint: .venv/lint.stamp .venv/frameworks.stamp .venv/integrations.stamp build
 	@sh scripts/install-packages.sh shellcheck
 	@echo clang-format; $(BIN)/clang-format --dry-run --Werror $(CPP_FILES)
 	$(BIN)/ruff format --check .

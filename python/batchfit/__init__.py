@@ -12,26 +12,32 @@ from batchfit._core import (
     Measurement,
     NoSensorError,
     NothingFitsError,
+    Plan,
     Result,
     SizeSummary,
     TooHotError,
     Trial,
     __version__,
     find_max,
+    plan,
     sweep,
     tune,
 )
 from batchfit._jobs import ThermalJobManager
+from batchfit._stream import map_batches
 from batchfit._thread_probe import ThreadResult, ThreadTrial, measure_threads, probe_threads
 
 if TYPE_CHECKING:
+    from batchfit import lightning as lightning
     from batchfit import torch as torch
+    from batchfit import transformers as transformers
 
 __all__ = [
     "Finding",
     "Measurement",
     "NoSensorError",
     "NothingFitsError",
+    "Plan",
     "Result",
     "SizeSummary",
     "ThermalController",
@@ -46,7 +52,9 @@ __all__ = [
     "find_best_batch_size",
     "find_max",
     "find_max_batch_size",
+    "map_batches",
     "measure_threads",
+    "plan",
     "probe",
     "probe_batch_size",
     "probe_threads",
@@ -57,6 +65,6 @@ __all__ = [
 
 def __getattr__(name: str) -> ModuleType:
     # On first use, since importing PyTorch takes seconds.
-    if name == "torch":
-        return import_module("batchfit.torch")
+    if name in ("lightning", "torch", "transformers"):
+        return import_module(f"batchfit.{name}")
     raise AttributeError(f"module 'batchfit' has no attribute {name!r}")

@@ -15,6 +15,9 @@ FRAMEWORKS = ("torch", "cupy", "jax")
 
 
 class AnyFrameworkHarness(Harness):
+    # Before each trial, which among a framework's objects takes a tenth of a second.
+    collects_garbage = True
+
     def __init__(self, work: Callable[[int], object], backend: str, gpu_id: int) -> None:
         require_plain_function(work, "work_fn")
         if backend not in ("auto", "numpy", *FRAMEWORKS):
@@ -42,7 +45,8 @@ class AnyFrameworkHarness(Harness):
 
     def release(self) -> None:
         self._adopt_imported()
-        gc.collect()
+        if self.collects_garbage:
+            gc.collect()
         for device in self._devices:
             device.release()
 

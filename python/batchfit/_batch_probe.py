@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import gc
+import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from batchfit import _core
@@ -61,9 +62,10 @@ def probe_batch_size(
     if no size passes. `batchfit.torch.find_max` gives the whole result.
     """
     options = _options(low, high, headroom, memory_limit, options)
-    job = _job(model, input_fn, mode, device, optimizer, loss_fn, options)
-    with _announced(verbose, mode, options):
-        result = job.search("max", options)
+    with _together(options):
+        job = _job(model, input_fn, mode, device, optimizer, loss_fn, options)
+        with _announced(verbose, mode, options):
+            result = job.search("max", options)
     return plain_answer(_concluded(verbose, result))
 
 
@@ -81,24 +83,30 @@ def cached_probe(
     )
     low, high, headroom, memory_limit = map(given.pop, ("low", "high", "headroom", "memory_limit"))
     options = _options(low, high, headroom, memory_limit, given)
-    job = _job(model, input_fn, mode, device, optimizer, loss_fn, options)
+    with _together(options) as ranks:
+        job = _job(model, input_fn, mode, device, optimizer, loss_fn, options)
+        own_key = options.pop("cache_key", None) or ""
+        setting = own_key + repr((sorted(options.items()), ranks and ranks.count))
+        fingerprint = job.fingerprint(options)
+        limit = job.present_limit(options)
+        known = _known_answer(setting, fingerprint, limit)
+        if set(ranks.share(known) if ranks else [known]) == {known} and known is not None:
+            return known
+        with _announced(verbose, mode, options):
+            result = job.search("max", {**options, "cache_key": f"{fingerprint.key}\n{own_key}"})
+    records = fingerprint.differences(job.fingerprint(options))
+    _verified.append(_Verified(setting, fingerprint, records, result, limit))
+    return plain_answer(_concluded(verbose, result))
 
-    own_key = options.pop("cache_key", None) or ""
-    setting = own_key + repr(sorted(options.items()))
-    fingerprint = job.fingerprint(options)
-    limit = job.present_limit(options)
+
+def _known_answer(setting: str, fingerprint: Fingerprint, limit: int | None) -> int | None:
     for known in reversed(_verified):
         same = (
             known.setting == setting and known.fingerprint.differences(fingerprint) <= known.records
         )
         if same and _core.still_applies(known.result, known.limit, limit):
             return known.result.batch_size
-
-    with _announced(verbose, mode, options):
-        result = job.search("max", {**options, "cache_key": f"{fingerprint.key}\n{own_key}"})
-    records = fingerprint.differences(job.fingerprint(options))
-    _verified.append(_Verified(setting, fingerprint, records, result, limit))
-    return plain_answer(_concluded(verbose, result))
+    return None
 
 
 def clear_cache() -> None:
@@ -126,12 +134,28 @@ def probe(
     """
     options = _options(low, high, headroom, memory_limit, options)
     harness = AnyFrameworkHarness(work_fn, backend, gpu_id)
-    _core.check_options(**options)
-    gc.collect()
-    with _announced(verbose, f"backend {backend}", options), older_objects_set_aside():
-        result = _core.search("max", harness, None, **options)
-        harness.release()
+    with _together(options) as harness.ranks, ExitStack() as stack:
+        _core.check_options(**options)
+        if harness.ranks:
+            from batchfit.torch._collectives import CollectiveDeadline
+
+            # What the work does is unknown, so it may well wait for the other ranks.
+            stack.callback(CollectiveDeadline(harness.ranks.timeout).lift)
+        gc.collect()
+        with _announced(verbose, f"backend {backend}", options), older_objects_set_aside():
+            result = _core.search("max", harness, None, **options)
+            harness.release()
     return plain_answer(_concluded(verbose, result))
+
+
+def _together(options: dict[str, Any]) -> AbstractContextManager[Any]:
+    if sys.modules.get("torch.distributed"):
+        from batchfit.torch._ranks import together
+
+        return together(options)
+    for name in ("distributed", "rank_timeout"):
+        options.pop(name, None)
+    return nullcontext()
 
 
 def _options(

@@ -95,23 +95,26 @@ def find_best_batch_size(
 def _search(goal: Goal, given: dict[str, Any]) -> Result:
     from batchfit.torch._devices import move
     from batchfit.torch._job import Job
+    from batchfit.torch._ranks import together
 
     options = {ours: given[theirs] for theirs, ours in _OPTIONS.items() if theirs in given}
     options |= {"memory_limit": _memory_limit(given), **given["options"]}
-    trace = options.pop("trace", "auto")
-    check_options(options, {ours: theirs for theirs, ours in _OPTIONS.items()})
+    with together(options):
+        trace, sample_lengths = options.pop("trace", "auto"), options.pop("sample_lengths", None)
+        check_options(options, {ours: theirs for theirs, ours in _OPTIONS.items()})
 
-    job = Job(
-        given["model"],
-        dataset=given["dataset"],
-        dataloader_kwargs=given["dataloader_kwargs"],
-        optimizer=given["optimizer"],
-        loss_fn=given["loss_fn"],
-        device=given["device"],
-        trace=trace,
-    )
-    move(given["model"], given["optimizer"], job.device)
-    result = job.search(goal, options, _print_trial if given["verbose"] else None)
+        job = Job(
+            given["model"],
+            dataset=given["dataset"],
+            dataloader_kwargs=given["dataloader_kwargs"],
+            optimizer=given["optimizer"],
+            loss_fn=given["loss_fn"],
+            device=given["device"],
+            trace=trace,
+            sample_lengths=sample_lengths,
+        )
+        move(given["model"], given["optimizer"], job.device)
+        result = job.search(goal, options, _print_trial if given["verbose"] else None)
     if given["verbose"]:
         print(f"batchfit: use batch size {result.batch_size}. {result.reason}", flush=True)
     return result

@@ -1,7 +1,7 @@
 """What the engine asks of a framework. It decides; these classes only act and report."""
 
 from collections.abc import Callable
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from batchfit._core import Result, TraceError, Trial
 
@@ -49,6 +49,8 @@ class Harness:
     warms_every_trial = False
     batches_per_step = 1
     traces = False
+    # A batchfit.torch._ranks.Ranks, if several processes search together.
+    ranks: Any = None
 
     def step(self, batch_size: int) -> object:
         raise NotImplementedError
@@ -67,6 +69,9 @@ class Harness:
 
     def end_trial(self) -> None:
         pass
+
+    def check_recovery(self, batch_size: int, error: BaseException | None) -> None:
+        """Raise if the other ranks cannot go on after this one's failure."""
 
     def trace_seconds(self) -> float:
         return 0

@@ -13,6 +13,7 @@ void bind_values(nb::module_& module);
 void bind_searches(nb::module_& module);
 void bind_traces(nb::module_& module);
 void bind_harness(nb::module_& module);
+void bind_real_runs(nb::module_& module);
 void bind_thermal(nb::module_& module);
 void bind_controller(nb::module_& module);
 void bind_thread_hook(nb::module_& module);
@@ -29,7 +30,16 @@ AllocationLog record_with(nb::handle record, BatchSize size);
 /// Null unless `error` is a Python exception.
 nb::object python_value(const std::exception_ptr& error);
 
+/// "Type(field=value, ...)".
+std::string repr_of(nb::handle self, std::initializer_list<const char*> fields);
+
+/// A callable with no step, that reads Python's exceptions. Their chain ends at `outer`.
+Callable python_failures(const nb::object& outer);
+
 /// `step` as the engine calls it. It is to be used and destroyed with the GIL held.
 Callable callable_from(nb::callable step);
+
+/// `harness` is a batchfit._harness.Harness, and outlives what is returned.
+Callable callable_from_harness(nb::handle harness);
 
 }  // namespace batchfit::bindings

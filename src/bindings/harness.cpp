@@ -13,6 +13,7 @@
 #include "core/quantities.hpp"
 #include "platform/files.hpp"
 #include "platform/host.hpp"
+#include "run/lockstep.hpp"
 #include "run/recall.hpp"
 #include "run/run.hpp"
 #include "store/cache.hpp"
@@ -41,7 +42,48 @@ void add_notes(nb::handle harness, Result& result) {
   }
 }
 
-// `harness` is a batchfit._harness.Harness, and outlives what is returned.
+// `ranks` is a batchfit.torch._ranks.Ranks.
+Ranks ranks_from(nb::handle ranks, nb::handle harness) {
+  return {.rank = nb::cast<int>(ranks.attr("rank")),
+          .count = nb::cast<int>(ranks.attr("count")),
+          .on_this_host = nb::cast<int>(ranks.attr("on_this_host")),
+          .gather =
+              [=](const std::string& text) {
+                return nb::cast<std::vector<std::string>>(ranks.attr("gather")(text));
+              },
+          .broadcast =
+              [=](const std::string& text) {
+                return nb::cast<std::string>(ranks.attr("broadcast")(text));
+              },
+          .check_recovery =
+              [=](BatchSize size, const std::exception_ptr& error) {
+                const nb::object cause = python_value(error);
+                harness.attr("check_recovery")(size, cause.is_valid() ? cause : nb::none());
+              }};
+}
+
+Result search(const std::string& goal_name, nb::handle harness, nb::handle on_trial,
+              const nb::kwargs& options) {
+  TrialObserver observer;
+  if (!on_trial.is_none()) {
+    observer.on_end = [=](const Trial& trial) { on_trial(nb::cast(trial, nb::rv_policy::copy)); };
+  }
+  const Goal goal = goal_name == "tune" ? Goal::tune : Goal::max;
+  const nb::object ranks = harness.attr("ranks");
+  if (ranks.is_none()) {
+    return search_callable(goal, callable_from_harness(harness), options_from(options), observer);
+  }
+  return search_in_lockstep(goal, callable_from_harness(harness), ranks_from(ranks, harness),
+                            options_from(options), observer);
+}
+
+std::size_t clear_cache() {
+  std::error_code ignored;
+  return Cache().clear(ignored);
+}
+
+}  // namespace
+
 Callable callable_from_harness(nb::handle harness) {
   Callable callable = callable_from(nb::cast<nb::callable>(harness.attr("step")));
   if (nb::cast<bool>(harness.attr("warms_every_trial"))) callable.warm_up = WarmUp::every_trial;
@@ -62,23 +104,6 @@ Callable callable_from_harness(nb::handle harness) {
   }
   return callable;
 }
-
-Result search(const std::string& goal, nb::handle harness, nb::handle on_trial,
-              const nb::kwargs& options) {
-  TrialObserver observer;
-  if (!on_trial.is_none()) {
-    observer.on_end = [=](const Trial& trial) { on_trial(nb::cast(trial, nb::rv_policy::copy)); };
-  }
-  return search_callable(goal == "tune" ? Goal::tune : Goal::max, callable_from_harness(harness),
-                         options_from(options), observer);
-}
-
-std::size_t clear_cache() {
-  std::error_code ignored;
-  return Cache().clear(ignored);
-}
-
-}  // namespace
 
 void bind_harness(nb::module_& module) {
   module.def("search", search, nb::arg("goal"), nb::arg("harness"), nb::arg("on_trial").none(),

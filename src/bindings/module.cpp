@@ -7,6 +7,7 @@ NB_MODULE(_core, module) {
   batchfit::bindings::bind_searches(module);
   batchfit::bindings::bind_traces(module);
   batchfit::bindings::bind_harness(module);
+  batchfit::bindings::bind_real_runs(module);
   batchfit::bindings::bind_thermal(module);
   batchfit::bindings::bind_controller(module);
   batchfit::bindings::bind_thread_hook(module);

@@ -65,25 +65,8 @@ nb::object python_value(const std::exception_ptr& error) {
   }
 }
 
-Callable callable_from(nb::callable step) {
-  const nb::module_ inspect = nb::module_::import_("inspect");
-  for (const char* test : {"iscoroutinefunction", "isgeneratorfunction", "isasyncgenfunction"}) {
-    if (!nb::cast<bool>(inspect.attr(test)(step))) continue;
-    throw nb::type_error(
-        "Calling an async or generator function does no work. Pass a plain function that runs the "
-        "step to its end.");
-  }
-  const nb::object outer = nb::module_::import_("sys").attr("exc_info")()[1];
+Callable python_failures(const nb::object& outer) {
   Callable callable;
-  callable.step = [step = std::move(step)](BatchSize size) {
-    if (PyErr_CheckSignals() != 0) throw nb::python_error();
-    const nb::object returned = step(size);
-    return nb::isinstance<Measurement>(returned) ? nb::cast<Measurement>(returned) : Measurement{};
-  };
-
-  // This lets go of the GIL, which the other search may need, and lets Ctrl-C through.
-  callable.sleep = [](double seconds) { nb::module_::import_("time").attr("sleep")(seconds); };
-
   callable.describe = [outer](const std::exception_ptr& error) {
     const nb::object exception = python_value(error);
     if (!exception.is_valid()) return describe_cpp_exception(error);
@@ -108,6 +91,26 @@ Callable callable_from(nb::callable step) {
     }
     nb::module_::import_("gc").attr("collect")();
   };
+  return callable;
+}
+
+Callable callable_from(nb::callable step) {
+  const nb::module_ inspect = nb::module_::import_("inspect");
+  for (const char* test : {"iscoroutinefunction", "isgeneratorfunction", "isasyncgenfunction"}) {
+    if (!nb::cast<bool>(inspect.attr(test)(step))) continue;
+    throw nb::type_error(
+        "Calling an async or generator function does no work. Pass a plain function that runs the "
+        "step to its end.");
+  }
+  Callable callable = python_failures(nb::module_::import_("sys").attr("exc_info")()[1]);
+  callable.step = [step = std::move(step)](BatchSize size) {
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    const nb::object returned = step(size);
+    return nb::isinstance<Measurement>(returned) ? nb::cast<Measurement>(returned) : Measurement{};
+  };
+
+  // This lets go of the GIL, which the other search may need, and lets Ctrl-C through.
+  callable.sleep = [](double seconds) { nb::module_::import_("time").attr("sleep")(seconds); };
   return callable;
 }
 

@@ -18,15 +18,6 @@
 namespace batchfit::bindings {
 namespace {
 
-std::string repr_of(nb::handle self, std::initializer_list<const char*> fields) {
-  std::string text;
-  for (const char* field : fields) {
-    text +=
-        formatted("{}{}={}", text.empty() ? "" : ", ", field, nb::repr(self.attr(field)).c_str());
-  }
-  return formatted("{}({})", nb::str(self.type().attr("__name__")).c_str(), text);
-}
-
 std::optional<std::string> unless_empty(const std::string& text) {
   return text.empty() ? std::nullopt : std::optional(text);
 }
@@ -149,6 +140,15 @@ void bind_result(nb::module_& module) {
 }
 
 }  // namespace
+
+std::string repr_of(nb::handle self, std::initializer_list<const char*> fields) {
+  std::string text;
+  for (const char* field : fields) {
+    text +=
+        formatted("{}{}={}", text.empty() ? "" : ", ", field, nb::repr(self.attr(field)).c_str());
+  }
+  return formatted("{}({})", nb::str(self.type().attr("__name__")).c_str(), text);
+}
 
 void bind_values(nb::module_& module) {
   bind_measurement(module);

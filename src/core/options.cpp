@@ -11,15 +11,6 @@
 namespace batchfit {
 namespace {
 
-// Far above any real batch, and small enough that arithmetic on sizes is exact in a double.
-constexpr BatchSize largest_size = 1'099'511'627'776;  // 2^40
-
-void require_size(std::string_view name, BatchSize size) {
-  if (size < 1 || size > largest_size) {
-    throw OptionError(formatted("`{}` must be from 1 to {}, not {}.", name, largest_size, size));
-  }
-}
-
 void require_share(std::string_view name, std::optional<double> share) {
   if (share && !(*share >= 0 && *share < 1)) {
     throw OptionError(
@@ -55,6 +46,12 @@ void validate_schedule(const Schedule& schedule) {
 }
 
 }  // namespace
+
+void require_size(std::string_view name, BatchSize size) {
+  if (size < 1 || size > largest_size) {
+    throw OptionError(formatted("`{}` must be from 1 to {}, not {}.", name, largest_size, size));
+  }
+}
 
 std::optional<Objective> objective_named(std::string_view name) {
   if (name == "energy") return Objective::energy;

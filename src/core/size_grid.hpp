@@ -7,6 +7,12 @@
 
 namespace batchfit {
 
+/// Far above any real batch, and small enough that arithmetic on sizes is exact in a double.
+inline constexpr BatchSize largest_size = 1'099'511'627'776;  // 2^40
+
+/// Throws OptionError unless `size` is from 1 to that.
+void require_size(std::string_view name, BatchSize size);
+
 /// The sizes that the options allow, in order. Never empty.
 class SizeGrid {
  public:

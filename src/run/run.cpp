@@ -47,8 +47,7 @@ void Run::run_trial(const TrialRequest& request, const std::function<Trial(Trial
   if (observer_.on_end) observer_.on_end(trial);
 }
 
-Result search_callable(Goal goal, Callable callable, const Options& options,
-                       const TrialObserver& observer) {
+void validate_for(Goal goal, const Options& options) {
   options.validate();
   if (goal != Goal::sweep && !options.resume.empty()) {
     throw OptionError("`resume` applies only to a sweep.");
@@ -56,6 +55,11 @@ Result search_callable(Goal goal, Callable callable, const Options& options,
   if (goal == Goal::sweep && !options.cache_key.empty()) {
     throw OptionError("A sweep is not cached, so it takes no `cache_key`. Use tune, or `resume`.");
   }
+}
+
+Result search_callable(Goal goal, Callable callable, const Options& options,
+                       const TrialObserver& observer) {
+  validate_for(goal, options);
   const Turn turn(options, callable.gpu_ids, callable.sleep);
   CallableWorkload workload(std::move(callable), with_telemetry(goal, options));
   if (goal == Goal::sweep) return SweepRun(options, workload, Recording(options)).run(observer);

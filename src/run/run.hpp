@@ -51,6 +51,9 @@ class Run {
   TrialObserver observer_;
 };
 
+/// Throws OptionError, also for an option that `goal` has no use for.
+void validate_for(Goal goal, const Options& options);
+
 Result search_callable(Goal goal, Callable callable, const Options& options,
                        const TrialObserver& observer = {});
 

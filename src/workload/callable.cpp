@@ -35,4 +35,13 @@ std::vector<ExceptionInfo> describe_cpp_exception(const std::exception_ptr& erro
   return chain;
 }
 
+bool is_curable_by_less(const Callable& callable, FailureClassifier& classifier,
+                        const std::exception_ptr& error) {
+  classifier.reset();
+  classifier.read_exceptions(callable.describe(error));
+  const Failure failure = classifier.classify();
+  return !failure.fatal &&
+         (failure.outcome == Outcome::out_of_memory || failure.outcome == Outcome::size_limit);
+}
+
 }  // namespace batchfit

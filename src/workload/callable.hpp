@@ -44,4 +44,9 @@ struct Callable {
   std::function<void(Result&)> annotate = {};
 };
 
+/// Whether `error`, which the step threw, says that its batch was too large, and left the process
+/// fit for a smaller one.
+bool is_curable_by_less(const Callable& callable, FailureClassifier& classifier,
+                        const std::exception_ptr& error);
+
 }  // namespace batchfit

@@ -19,12 +19,12 @@ constexpr Bytes jitter_fraction = 250;
 
 }  // namespace
 
-CallableWorkload::CallableWorkload(Callable callable, const Options& options)
+CallableWorkload::CallableWorkload(Callable callable, const Options& options, int host_sharers)
     : Workload(options, Residence::this_process),
       callable_(std::move(callable)),
       options_(options),
       classifier_(options.oom_pattern),
-      budget_(options, &monitor()),
+      budget_(options, &monitor(), host_sharers),
       watch_([this](Bytes bytes) { monitor().note_resident(bytes); }) {}
 
 TrialReport CallableWorkload::run(const TrialRequest& request) {
@@ -47,9 +47,13 @@ void CallableWorkload::time_steps(const TrialRequest& request, TrialReport& repo
     warmed.warmup_steps = std::max(warmed.warmup_steps, 1);
   }
   largest_since_trim_ = std::max(largest_since_trim_, request.batch_size);
-  run_steps(
-      warmed, options_, monitor(), report, [&] { return run_step(request.batch_size, report); },
-      callable_.was_warming);
+  take_steps(warmed, report, [&] { return run_step(request.batch_size, report); });
+}
+
+void CallableWorkload::take_steps(const TrialRequest& request, TrialReport& report,
+                                  const std::function<std::optional<StepTime>()>& step) {
+  run_steps(request, options_, monitor(), report, step, callable_.was_warming,
+            [&](Wish wish) { return goes_on(wish, report); });
 }
 
 void CallableWorkload::measure_steps(const TrialRequest& request, TrialReport& report) {
@@ -61,7 +65,7 @@ void CallableWorkload::measure_steps(const TrialRequest& request, TrialReport& r
     read_memory(baseline, report);
     return time;
   };
-  run_steps(request, options_, monitor(), report, step, callable_.was_warming);
+  take_steps(request, report, step);
   // Memory creeps when the heap keeps what steps free, and by no more than it keeps.
   if (report.host && report.outcome == Outcome::ok) {
     const Bytes peak = report.host->peak_bytes;

@@ -5,6 +5,7 @@
 
 #include "batchfit/options.hpp"
 #include "core/failure.hpp"
+#include "search/rank_reports.hpp"
 #include "telemetry/own_memory_watch.hpp"
 #include "workload/callable.hpp"
 #include "workload/memory_budget.hpp"
@@ -13,9 +14,10 @@
 namespace batchfit {
 
 /// Runs steps in this process.
-class CallableWorkload final : public Workload {
+class CallableWorkload : public Workload {
  public:
-  CallableWorkload(Callable callable, const Options& options);
+  /// `host_sharers` processes, this one included, take the host's free memory at the same time.
+  CallableWorkload(Callable callable, const Options& options, int host_sharers = 1);
 
   WarmUp prepare() override { return callable_.warm_up; }
   TrialReport run(const TrialRequest& request) override;
@@ -25,6 +27,10 @@ class CallableWorkload final : public Workload {
   void annotate(Result& result) const override;
 
  private:
+  /// Whether the trial runs another step.
+  virtual bool goes_on(Wish wish, const TrialReport& /*report*/) { return wish == Wish::more; }
+  void take_steps(const TrialRequest& request, TrialReport& report,
+                  const std::function<std::optional<StepTime>()>& step);
   void time_steps(const TrialRequest& request, TrialReport& report);
   void measure_steps(const TrialRequest& request, TrialReport& report);
   /// Frees what earlier trials left, starts new peaks, and returns the resident memory.

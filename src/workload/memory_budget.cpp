@@ -15,8 +15,8 @@ void MemoryBudget::refresh(Bytes held_bytes) {
   const auto budget = host.budget_bytes();
   if (!budget) return;
   const Bytes total = host.total_bytes().value_or(*budget + held_bytes);
-  const Bytes available = std::min(*budget + held_bytes, total);
-  reserved_ = std::llround(reserved_share_ * static_cast<double>(total));
+  const Bytes available = std::min(*budget / sharers_ + held_bytes, total);
+  reserved_ = std::llround(reserved_share_ * static_cast<double>(total) / sharers_);
   capacity_ = std::min(capacity_.value_or(available), available);
   if (!requested_) requested_ = limit_.resolve(available, total);
 }

@@ -11,9 +11,13 @@ namespace batchfit {
 /// Turns `memory_limit` and the host's own budget into the limit for each trial.
 class MemoryBudget {
  public:
-  /// While `monitor` sees the workload on a GPU, only the host's own budget applies.
-  explicit MemoryBudget(const Options& options, Monitor* monitor = nullptr)
-      : limit_(options.memory_limit), reserved_share_(options.host_reserve), monitor_(monitor) {}
+  /// While `monitor` sees the workload on a GPU, only the host's own budget applies. It is
+  /// divided among `sharers` processes that grow at the same time.
+  explicit MemoryBudget(const Options& options, Monitor* monitor = nullptr, int sharers = 1)
+      : limit_(options.memory_limit),
+        reserved_share_(options.host_reserve),
+        monitor_(monitor),
+        sharers_(sharers) {}
 
   /// Reads the host again, given what the workload holds. The limit can fall, but never rises.
   void refresh(Bytes held_bytes);
@@ -35,6 +39,7 @@ class MemoryBudget {
   MemoryLimit limit_;
   double reserved_share_;
   Monitor* monitor_;
+  int sharers_;
   Bytes reserved_ = 0;
   /// As first resolved, so that a share does not move with every reading.
   std::optional<Bytes> requested_;

@@ -41,11 +41,16 @@ struct Pace {
 
 void run_steps(const TrialRequest& request, const Options& options, Monitor& monitor,
                TrialReport& report, const std::function<std::optional<StepTime>()>& step,
-               const std::function<bool()>& was_warming) {
+               const std::function<bool()>& was_warming, const std::function<bool(Wish)>& goes_on) {
   const double started = now_seconds();
   Pace pace;
   monitor.begin_trial(request.batch_size);
-  while (pace.wants_more(request, report)) {
+  bool has_failed = false;
+  const auto wish = [&] {
+    if (has_failed) return Wish::stop;
+    return pace.wants_more(request, report) ? Wish::more : Wish::enough;
+  };
+  while (goes_on ? goes_on(wish()) : wish() == Wish::more) {
     if (report.steps.empty() && std::ssize(report.warmup) >= request.warmup_steps) {
       pace.least_seconds = monitor.least_timing_seconds();
       monitor.begin_timing();
@@ -53,17 +58,16 @@ void run_steps(const TrialRequest& request, const Options& options, Monitor& mon
     }
     const auto time = step();
     if (report.wall_seconds) report.wall_seconds = now_seconds() - started;
-    if (!time) break;
+    has_failed = !time;
+    if (!time) continue;
     const auto extra_warmup = std::ssize(report.warmup) - request.warmup_steps;
     const bool warming =
         extra_warmup < 0 || (was_warming && extra_warmup < most_extra_steps && was_warming());
     (warming ? report.warmup : report.steps).push_back(*time);
     pace.spent = report.wall_seconds.value_or(pace.spent + time->seconds);
     if (!warming) pace.timed += time->seconds;
-    if (is_over_memory(options, report) || time->items == 0 ||
-        (options.timeout && time->seconds > *options.timeout)) {
-      break;
-    }
+    has_failed = is_over_memory(options, report) || time->items == 0 ||
+                 (options.timeout && time->seconds > *options.timeout);
   }
   monitor.end_trial(report);
   if (!report.details.total_seconds && !report.steps.empty()) {

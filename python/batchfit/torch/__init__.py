@@ -1,16 +1,29 @@
 """Batch sizes for PyTorch models. A search leaves the model and the random state as they were."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal
 
 import torch
 
 from batchfit._core import Result
-from batchfit._harness import Goal
+from batchfit.torch._by_length import LengthTable, find_max_by_length
 from batchfit.torch._estimate import Estimate, estimate
-from batchfit.torch._job import Job
+from batchfit.torch._job import search
+from batchfit.torch._length_sampler import LengthBatchSampler
+from batchfit.torch._micro_batcher import MicroBatcher
+from batchfit.torch._ranks import RankError
 
-__all__ = ["Estimate", "estimate", "find_max", "tune"]
+__all__ = [
+    "Estimate",
+    "LengthBatchSampler",
+    "LengthTable",
+    "MicroBatcher",
+    "RankError",
+    "estimate",
+    "find_max",
+    "find_max_by_length",
+    "tune",
+]
 
 
 def find_max(
@@ -28,23 +41,29 @@ def find_max(
     scaler: object = None,
     device: torch.device | str | None = None,
     trace: bool | Literal["auto"] = "auto",
+    sample_lengths: Iterable[int] | None = None,
+    eval_dataset: Any = None,
     **options: Any,
 ) -> Result:
     """Find the largest batch size that is safe for `model`.
 
     Batches come from `input_fn(n)`, which returns the model's arguments, or from `dataset` through
-    a DataLoader with `dataloader_kwargs`.
+    a DataLoader with `dataloader_kwargs`. Where samples differ in size, memory is judged on the
+    heaviest; `sample_lengths`, one for each, saves looking for them.
 
     The built-in step trains with `optimizer` (AdamW by default) on the loss in the model's outputs
     or on `loss_fn`; with `mode="infer"` it runs forward without gradients. `step(batch)` replaces
     it with your own, and gets the size itself if there is no source of batches. `eval_step(batch)`
-    runs, untimed, between the training steps of each trial.
+    runs, untimed, between the training steps of each trial, on `eval_dataset` if that is given.
 
     PyTorch's optimizers, schedulers and scalers of this model are found and restored; pass any
     other kind as `optimizer`, `scheduler` or `scaler`. `trace` says whether to predict memory under
     fake tensors; "auto" does where that saves time. `options` are those of `batchfit.find_max`.
+
+    Under torch.distributed every rank must call this, and all get the same result. The options
+    `distributed` (False, or a process group) and `rank_timeout` (seconds) change that.
     """
-    return _search("max", **locals())
+    return search("max", **locals())
 
 
 def tune(
@@ -62,6 +81,8 @@ def tune(
     scaler: object = None,
     device: torch.device | str | None = None,
     trace: bool | Literal["auto"] = "auto",
+    sample_lengths: Iterable[int] | None = None,
+    eval_dataset: Any = None,
     **options: Any,
 ) -> Result:
     """Find the smallest safe batch size within `tolerance` of the best throughput.
@@ -69,11 +90,4 @@ def tune(
     Takes the arguments of `find_max`. Making and loading batches counts as part of a step;
     compiling does not.
     """
-    return _search("tune", **locals())
-
-
-def _search(goal: Goal, options: dict[str, Any], **parts: Any) -> Result:
-    job = Job(**parts)
-    if options.get("cache_key"):
-        options["cache_key"] = f"{options['cache_key']}\n{job.fingerprint(options).key}"
-    return job.search(goal, options)
+    return search("tune", **locals())

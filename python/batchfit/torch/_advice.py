@@ -43,8 +43,11 @@ def advise(job: Job, result: Result, step: object, loading: LoadingTime) -> list
             "limit the answer only when they run out of memory."
         )
     if isinstance(job.batches, LoadedBatches):
+        advice += job.batches.survey_warnings
         advice += _about_loading(job.batches, loading.share)
         advice += _about_last_batch(job, job.batches, result.batch_size)
+    if isinstance(job.eval_batches, LoadedBatches):
+        advice += [f"For evaluation: {note}" for note in job.eval_batches.survey_warnings]
     return advice
 
 

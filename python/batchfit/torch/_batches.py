@@ -17,8 +17,11 @@ class DataRanOutError(Exception):
     """The data has no batch above `most`, which was not known in advance."""
 
     def __init__(self, most: int) -> None:
-        super().__init__(f"The data has no batch above {most}.")
+        super().__init__(most)
         self.most = most
+
+    def __str__(self) -> str:
+        return f"The data has no batch above {self.most}."
 
 
 class Batches:
@@ -31,6 +34,17 @@ class Batches:
     backlog = 0
     # A batch is a list with an item for each sample, and no (x, y).
     lists_samples = False
+
+    def survey(self, most_seconds: float | None) -> None:
+        """Look for the heaviest samples, before any batch is taken."""
+
+    def begin_heavy(self, count: float) -> None:
+        """The next `count` batches of this trial are the worst that the data can give."""
+
+    @property
+    def is_heavy(self) -> bool:
+        """Whether the next batch is such a one, and so no measure of the usual speed."""
+        return False
 
     def next(self, batch_size: int) -> Any:
         return batch_size

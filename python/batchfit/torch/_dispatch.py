@@ -30,12 +30,14 @@ class FirstStepWatcher(Watcher):
         self._before_write = before_write
         self._made: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         self.operations = 0
+        self.saw_collective = False
 
     def __torch_dispatch__(
         self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         kwargs = kwargs or {}
         self.operations += 1
+        self.saw_collective |= "c10d" in getattr(func, "namespace", "")
         for tensor in written_by(func, args, kwargs):
             if is_plain(tensor) and tensor.untyped_storage()._cdata not in self._made:
                 self._before_write(tensor)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import math
 import sys
 import time
 from collections import defaultdict
@@ -16,9 +17,12 @@ from batchfit._core import Measurement, Result, TraceError
 from batchfit._harness import Allocations, DeviceMemory, Goal, Harness
 from batchfit.torch._advice import LoadingTime, advise
 from batchfit.torch._batches import Shapes, shapes_of
+from batchfit.torch._collectives import CollectiveDeadline, needs_collectives, reshard
 from batchfit.torch._compiler import compilations
 from batchfit.torch._containers import Containers
 from batchfit.torch._dispatch import FirstStepWatcher, uncompiled
+from batchfit.torch._loader import LoadedBatches
+from batchfit.torch._ranks import RankError
 from batchfit.torch._snapshot import Snapshot
 from batchfit.torch._trainers import Trainers
 
@@ -38,16 +42,22 @@ class TorchHarness(Harness):
         step: Callable[[Any], object],
         trainers: Trainers,
         snapshot: Snapshot,
+        deadline: CollectiveDeadline | None,
     ) -> None:
         self._job = job
         self._step = step
         self._trainers = trainers
         self._snapshot = snapshot
+        self._deadline = deadline
+        self._is_collective = deadline is not None and needs_collectives(job.modules)
         self.traces = job.trace is not False
         self.warms_every_trial = job.loads_data
         # Workers deliver in bursts, so only a batch from each of them shows the loader's pace.
         self.batches_per_step = max(1, job.batches.workers) if goal == "tune" else 1
         self._backlog_steps = job.batches.backlog + 1 if goal == "tune" else 1
+
+        # Memory is judged on the heaviest samples, and speed on ordinary ones.
+        self._heavy_batches = 2 * self.batches_per_step if goal == "tune" else math.inf
 
         self._unwatched = {"step", "evaluation"}
         self._operations = 0
@@ -64,14 +74,17 @@ class TorchHarness(Harness):
         started = time.perf_counter()
         waited = 0.0
         compiled = compilations()
-        self._warming = "step" in self._unwatched
+        is_untypical = self._job.batches.is_heavy and self._heavy_batches < math.inf
+        self._warming = "step" in self._unwatched or is_untypical
         for _ in range(self.batches_per_step):
             self._warming |= self._trainers.begin_step()
             returned, seconds = self._run("step", self._step, batch_size)
             waited += seconds
         self._failed = False
 
-        self._steps_in_trial += 1
+        if self._deadline is not None:
+            self._deadline.note_step(time.perf_counter() - started)
+        self._steps_in_trial += not is_untypical
         self._warming |= compilations() != compiled
         self._warming |= self._job.loads_data and self._steps_in_trial <= self._backlog_steps
         if not self._warming:
@@ -90,17 +103,29 @@ class TorchHarness(Harness):
     def release(self) -> None:
         for device in self._job.adapters:
             device.release()
+        self._job.batches.begin_heavy(self._heavy_batches)
 
     def read_device(self) -> DeviceMemory | None:
         return self._job.adapters[0].memory()
 
     def end_trial(self) -> None:
-        self._job.batches.end_trial()
+        self._job.end_trial()
+        if self._is_collective:
+            reshard(self._job.modules)
         if self._failed:
             self._trainers.recover()
         self._snapshot.drop_leftovers()
         self._steps_in_trial = 0
         gc.collect()
+
+    def check_recovery(self, batch_size: int, error: BaseException | None) -> None:
+        if self._is_collective:
+            raise RankError(
+                f"Batch size {batch_size} failed on rank {self.ranks.rank} ({error}). This step "
+                "needs all the ranks at once, so the search cannot go on, and the job must be "
+                "restarted. Lower `memory_limit` or `high`, or give each trial new processes: "
+                "batchfit max -- torchrun ... {batch}"
+            ) from error
 
     def trace_seconds(self) -> float:
         if self._job.trace is True:
@@ -113,13 +138,16 @@ class TorchHarness(Harness):
 
         if compilations() != self._compilations:
             raise TraceError("it is compiled")
+        if self._is_collective:
+            raise TraceError("it needs all the ranks at once")
         if self._untraceable:
             raise TraceError(self._untraceable)
         batch = self._sample_to_trace(batch_size)
+        for_evaluation = self._job.evaluation_batch(batch_size) if self._job.eval_batches else batch
         with tracing([*self._job.roots, *self._trainers.everything()]) as recorder:
             self._step(recorder.imitate_batch(batch))
             if self._job.eval_step is not None:
-                self._evaluate(recorder.imitate_batch(batch))
+                self._evaluate(recorder.imitate_batch(for_evaluation))
             if recorder.hides_workspace:
                 raise TraceError("recurrent layers have a workspace that fake tensors do not show")
             return recorder.allocations()
@@ -129,6 +157,8 @@ class TorchHarness(Harness):
 
     def facts(self) -> dict[str, str]:
         facts = {"device": self._job.adapters[0].describe()}
+        if isinstance(self._job.batches, LoadedBatches) and self._job.batches.heaviest:
+            facts["heaviest_sample"] = self._job.batches.heaviest.description
         if not self.traces:
             facts |= {"method": "trials", "method_reason": "tracing was turned off"}
         return facts
@@ -141,7 +171,7 @@ class TorchHarness(Harness):
     ) -> tuple[Measurement | None, float]:
         """Return the work's own figures, and the seconds that it waited for its batch."""
         started = time.perf_counter()
-        batch = [self._job.batches.next(batch_size)]
+        batch = [self._next_batch(kind, batch_size)]
         waited = time.perf_counter() - started
         try:
             if kind in self._unwatched:
@@ -156,6 +186,15 @@ class TorchHarness(Harness):
             device.synchronize()
         return returned, waited
 
+    def _next_batch(self, kind: str, batch_size: int) -> object:
+        if kind == "step":
+            return self._job.batches.next(batch_size)
+        if self._job.eval_batches is not None:
+            return self._job.evaluation_batch(batch_size)
+        if self._job.batches.is_heavy:
+            return self._job.batches.sample(batch_size)
+        return self._job.batches.next(batch_size)
+
     def _watch(self, work: Callable[[Any], object], batch: object) -> Measurement | None:
         """Run a first step, and learn from it what must be saved and whether it can be traced."""
         watcher = FirstStepWatcher(self._snapshot.save_before_write)
@@ -168,6 +207,7 @@ class TorchHarness(Harness):
             returned = _figures(work(batch))
         torch.clear_autocast_cache()
         self._operations += watcher.operations
+        self._is_collective |= watcher.saw_collective and self._deadline is not None
         if self.traces and self._keeps_tensors_elsewhere(watcher):
             self._untraceable = "it keeps tensors outside the model, where fakes would be left"
         return returned

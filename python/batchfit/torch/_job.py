@@ -3,9 +3,9 @@
 import gc
 import traceback
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -14,15 +14,28 @@ from batchfit._any_framework import require_plain_function
 from batchfit._collector import older_objects_set_aside
 from batchfit._harness import DeviceMemory, Goal, Harness, OnTrial
 from batchfit.torch._batches import Batches, DataRanOutError, MadeBatches
+from batchfit.torch._collectives import CollectiveDeadline, is_sharded, reshard
 from batchfit.torch._compiler import compiler_sandbox
+from batchfit.torch._containers import Containers
+from batchfit.torch._ddp import bypassed, hidden_from, missing_buckets, wrappers_of
 from batchfit.torch._devices import CachingDevice, adapter_for, choose_device, devices_of
 from batchfit.torch._fingerprint import Fingerprint, fingerprint
 from batchfit.torch._harness import TorchHarness
 from batchfit.torch._loader import LoadedBatches
 from batchfit.torch._random_state import RandomState
+from batchfit.torch._ranks import current_ranks, shared, together
 from batchfit.torch._snapshot import Snapshot
 from batchfit.torch._step import BuiltInStep, default_optimizer
 from batchfit.torch._trainers import Trainers, parameters_of
+
+
+class Integration(NamedTuple):
+    """For a trainer's own steps, whose every record on the model and on `owners` is undone."""
+
+    owners: Sequence[object] = ()
+    # The evaluation's batch size at a training size, if it is not the same.
+    eval_size: Callable[[int], int] | None = None
+    moves_batches: bool = True
 
 
 class Job:
@@ -44,6 +57,9 @@ class Job:
         scaler: object = None,
         device: torch.device | str | None = None,
         trace: bool | str = "auto",
+        sample_lengths: Iterable[int] | None = None,
+        eval_dataset: Any = None,
+        integration: Integration | None = None,
     ) -> None:
         # A user's step may hold master weights of its own.
         check_model(model, "train" if mode is None else mode, optimizer if step is None else None)
@@ -66,12 +82,31 @@ class Job:
                 "The model is on the meta device, where nothing can run. Move it to a real one, "
                 "or use batchfit.torch.estimate."
             )
+        self._integration = integration
+        self._records = Containers([])
+        home = (
+            self.device if integration is None or integration.moves_batches else torch.device("cpu")
+        )
         self.loads_data = dataset is not None
-        self.batches = _choose_batches(input_fn, dataset, dataloader_kwargs, step, self.device)
+        self.batches = _choose_batches(
+            input_fn, dataset, dataloader_kwargs, sample_lengths, step, home
+        )
+        self.eval_batches: LoadedBatches | None = None
+        if eval_dataset is not None:
+            if eval_step is None:
+                raise TypeError("`eval_dataset` needs an `eval_step` to run it.")
+            settings = (
+                {}
+                if isinstance(eval_dataset, torch.utils.data.DataLoader)
+                else dict(dataloader_kwargs or {})
+            )
+            settings.pop("sampler", None)
+            self.eval_batches = LoadedBatches(eval_dataset, settings, home)
 
     def search(
         self, goal: Goal, options: dict[str, Any], on_trial: OnTrial | None = None
     ) -> _core.Result:
+        """Under torch.distributed, this is to be called within `together`."""
         _core.check_options(**options)
         # PyTorch reads its own device, and work on the CPU has nothing to do with a GPU.
         if self.device.type == "cpu" or not {"objective", "output_dir"} & set(options):
@@ -83,6 +118,11 @@ class Job:
             random_state = self._random_state()
             gc.collect()  # The user's garbage may hold tensors, and old optimizers.
             step, trainers = self._prepare_step()
+            deadline = self._prepare_ranks(stack, trainers)
+            if self._integration is not None:
+                # FSDP keeps its own state among the modules' attributes.
+                models = [] if is_sharded(self.modules) else self.roots
+                self._records = Containers([*models, *self._integration.owners], (torch.nn.Module,))
             stack.enter_context(older_objects_set_aside())
             snapshot = Snapshot(
                 self.modules,
@@ -92,7 +132,10 @@ class Job:
                 host_is_idle=isinstance(self.adapters[0], CachingDevice) and not self.loads_data,
             )
             try:
-                harness = TorchHarness(self, goal, step, trainers, snapshot)
+                budget = options.get("time_budget")
+                for batches in filter(None, (self.batches, self.eval_batches)):
+                    batches.survey(budget and budget / 10)
+                harness = TorchHarness(self, goal, step, trainers, snapshot, deadline)
                 result = self._search_within_data(goal, harness, options, on_trial)
             except BaseException as error:
                 _free_frames(error)
@@ -101,6 +144,21 @@ class Job:
             self._restore(snapshot)
         _warn_of_traces(snapshot, trainers)
         return result
+
+    def evaluation_batch(self, batch_size: int) -> object:
+        """The heaviest that the evaluation data can give."""
+        assert self.eval_batches is not None
+        if self._integration is not None and self._integration.eval_size is not None:
+            batch_size = self._integration.eval_size(batch_size)
+        try:
+            return self.eval_batches.sample(min(batch_size, self.eval_batches.size or batch_size))
+        except DataRanOutError as short:
+            self.eval_batches.size = short.most
+            return self.eval_batches.sample(short.most)
+
+    def end_trial(self) -> None:
+        self.batches.end_trial()
+        self._records.restore()
 
     def fingerprint(self, options: dict[str, Any]) -> Fingerprint:
         self._find_devices()
@@ -131,6 +189,7 @@ class Job:
 
     def _random_state(self) -> RandomState:
         owners = [*self.modules, *self.batches.owners(), self.step, self.eval_step, self.loss_fn]
+        owners += self.eval_batches.owners() if self.eval_batches else []
         return RandomState(self._devices, owners)
 
     def _prepare_step(self) -> tuple[Callable[[Any], object], Trainers]:
@@ -147,19 +206,36 @@ class Job:
             trainers.find_others(self.model.parameters())
         return step, trainers
 
+    def _prepare_ranks(self, stack: ExitStack, trainers: Trainers) -> CollectiveDeadline | None:
+        wrappers = wrappers_of(self.model)
+        stack.enter_context(bypassed(wrappers))
+        stack.enter_context(hidden_from(wrappers, [*self.roots, *trainers.everything()]))
+        reshard(self.modules)
+        ranks = current_ranks()
+        if (ranks or wrappers) and self._trains and not is_sharded(self.modules):
+            size = missing_buckets(self.model, wrappers, self.device)
+            stack.callback([torch.ones(size, dtype=torch.uint8, device=self.device)].clear)
+        if ranks is None:
+            return None
+        deadline = CollectiveDeadline(ranks.timeout)
+        stack.callback(deadline.lift)
+        return deadline
+
     def _search_within_data(
         self, goal: Goal, harness: TorchHarness, options: dict[str, Any], on_trial: OnTrial | None
     ) -> _core.Result:
         most = self.batches.size
         while True:
             sizes = [size for size in (options.get("dataset_size"), most) if size is not None]
+            sizes = [size for theirs in shared(sizes) for size in theirs]
             bounded = {**options, "dataset_size": min(sizes, default=None)}
             try:
-                result = _core.search(goal, harness, on_trial, **bounded)
+                with together() as harness.ranks:
+                    result = _core.search(goal, harness, on_trial, **bounded)
             except DataRanOutError as short:
-                if most is not None and short.most >= most:
+                most = min(shared(short.most))
+                if most >= min(sizes, default=most + 1):
                     raise
-                most = short.most
                 if not self.batches.workers:
                     self.batches.size = most
                 harness.end_trial()
@@ -168,10 +244,10 @@ class Job:
                 return result
 
     def _restore(self, snapshot: Snapshot) -> None:
-        try:
-            snapshot.restore()
-        finally:
-            self.batches.end_trial()
+        with ExitStack() as steps:
+            steps.callback(snapshot.restore)
+            steps.callback(reshard, self.modules)
+            steps.callback(self.end_trial)
         for device in self.adapters:
             device.release()
 
@@ -185,6 +261,14 @@ class Job:
                     f"batchfit: the device failed, so the model may not be as it was: {error}",
                     stacklevel=1,
                 )
+
+
+def search(goal: Goal, options: dict[str, Any], **parts: Any) -> _core.Result:
+    with together(options):
+        job = Job(**parts)
+        if options.get("cache_key"):
+            options["cache_key"] = f"{options['cache_key']}\n{job.fingerprint(options).key}"
+        return job.search(goal, options)
 
 
 class _Idle(Harness):
@@ -241,13 +325,16 @@ def _choose_batches(
     input_fn: Callable[[int], Any] | None,
     dataset: Any,
     settings: Mapping[str, Any] | None,
+    sample_lengths: Iterable[int] | None,
     step: object,
     device: torch.device,
 ) -> Batches:
     if dataset is not None and input_fn is not None:
         raise TypeError("Pass `input_fn` or `dataset`, not both.")
     if dataset is not None:
-        return LoadedBatches(dataset, settings, device)
+        return LoadedBatches(dataset, settings, device, sample_lengths)
+    if sample_lengths is not None:
+        raise TypeError("`sample_lengths` needs the `dataset` that it describes.")
     if settings:
         raise TypeError("`dataloader_kwargs` needs a `dataset` to load.")
     if input_fn is not None:

@@ -1,23 +1,39 @@
 """Batches from the user's dataset, through a real DataLoader."""
 
+import copy
 import io
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
+from itertools import cycle, islice
 from typing import Any
 
 import torch
+from torch.utils import data
 from torch.utils.data import DataLoader, IterableDataset, RandomSampler, default_collate
 
 from batchfit.torch._batches import Batches, DataRanOutError
 from batchfit.torch._nested import to_device
 from batchfit.torch._reach import reachable
+from batchfit.torch._sample_sizes import Heaviest, Survey, by_known_lengths, checked_lengths, spread
 
 _WORKER_SETTINGS = ("prefetch_factor", "timeout", "multiprocessing_context", "worker_init_fn")
 _OTHER_SETTINGS = ("num_workers", "collate_fn", "pin_memory", "drop_last", "generator")
+# Over the epochs, these reach every sample.
+_WHOLE_ORDERS = (
+    range,
+    RandomSampler,
+    data.SequentialSampler,
+    data.DistributedSampler,
+    data.WeightedRandomSampler,
+)
 
 
 class LoadedBatches(Batches):
     def __init__(
-        self, dataset: Any, settings: Mapping[str, Any] | None, device: torch.device
+        self,
+        dataset: Any,
+        settings: Mapping[str, Any] | None,
+        device: torch.device,
+        sample_lengths: Iterable[int] | None = None,
     ) -> None:
         self._settings = dict(settings or {})
         if isinstance(dataset, DataLoader):
@@ -42,9 +58,46 @@ class LoadedBatches(Batches):
         self._stream: Iterator[Any] | None = None
         self._most_seen = 0
 
+        if sample_lengths is not None and self._order is None:
+            raise TypeError("`sample_lengths` needs a dataset with indices, and this is a stream.")
+        count = _length_of(self._dataset)
+        self._lengths = None if sample_lengths is None else checked_lengths(sample_lengths, count)
+        self.heaviest: Heaviest | None = None
+        self.survey_warnings: list[str] = []
+        self._is_surveyed = False
+        self._heavy_left = 0.0
+        self._streams_heavy = False
+
+    def survey(self, most_seconds: float | None) -> None:
+        if self._is_surveyed or type(self._dataset) is data.TensorDataset:
+            return
+        self._is_surveyed = True
+        if self._lengths is not None:
+            self.heaviest = by_known_lengths(self._lengths, self._indices(), self._fetch)
+            return
+        if self._order is None:
+            survey = Survey(self.size, most_seconds)
+            survey.read(enumerate(self._dataset), keeps_samples=True)
+            self._most_seen = min(survey.seen, 1)
+            self._rewind()
+        else:
+            indices = self._indices()
+            survey = Survey(len(indices), most_seconds)
+            survey.read(((at, self._fetch(at)) for at in spread(indices)), keeps_samples=False)
+        self.heaviest, self.survey_warnings = survey.heaviest(), survey.warnings()
+
+    def begin_heavy(self, count: float) -> None:
+        self._heavy_left = count if self.heaviest else 0
+
+    @property
+    def is_heavy(self) -> bool:
+        return self._heavy_left > 0
+
     def next(self, batch_size: int) -> Any:
-        if self._stream is None:
-            self._stream = self._full_batches(batch_size, self._settings)
+        if self._stream is None or self._streams_heavy != self.is_heavy:
+            self._streams_heavy = self.is_heavy
+            self._stream = self._full_batches(batch_size, self._settings, self.is_heavy)
+        self._heavy_left -= 1
         try:
             batch = next(self._stream)
         except BaseException:
@@ -54,12 +107,13 @@ class LoadedBatches(Batches):
 
     def sample(self, batch_size: int) -> Any:
         try:
-            return to_device(next(self._full_batches(batch_size, {})), self._device)
+            return to_device(next(self._full_batches(batch_size, {}, heavy=True)), self._device)
         finally:
             self._rewind()
 
     def end_trial(self) -> None:
         self._stream = None  # Which stops its workers.
+        self._heavy_left = 0
         self._rewind()
 
     def _rewind(self) -> None:
@@ -91,11 +145,34 @@ class LoadedBatches(Batches):
             return RandomSampler(self._dataset, generator=self._settings.get("generator"))
         return range(len(self._dataset))
 
-    def _full_batches(self, batch_size: int, settings: dict[str, Any]) -> Iterator[Any]:
+    def _indices(self) -> Sequence[Any]:
+        """Of all the samples that training can meet."""
+        assert self._order is not None
+        if isinstance(self._order, _WHOLE_ORDERS) and isinstance(self._dataset, Sized):
+            return range(len(self._dataset))
+        most = self.size or 100_000  # A sampler need not end.
+        return list(islice(self._order, most))
+
+    def _fetch(self, index: int) -> Any:
+        if type(self._dataset).__getitem__ is data.Dataset.__getitem__:
+            return self._dataset.__getitems__([index])
+        return self._dataset[index]
+
+    def _full_batches(
+        self, batch_size: int, settings: dict[str, Any], heavy: bool
+    ) -> Iterator[Any]:
         """A short batch would pass a size that was never run."""
-        if self._order is not None:
-            settings = {**settings, "sampler": _Endless(self._order)}
-        loader = DataLoader(self._dataset, batch_size, collate_fn=self._collate, **settings)
+        order, collate = self._order, self._collate
+        if heavy and self.heaviest:
+            kept = self.heaviest.samples
+            if order is None:
+                kept = list(islice(cycle(kept), batch_size))
+            else:
+                order = list(islice(cycle(self.heaviest.indices), batch_size))
+            collate = collate.starting_with(kept)
+        if order is not None:
+            settings = {**settings, "sampler": _Endless(order)}
+        loader = DataLoader(self._dataset, batch_size, collate_fn=collate, **settings)
         while True:
             most = 0
             self._rewind()
@@ -124,8 +201,19 @@ class _Counted:
     def __init__(self, collate: Callable[[Any], Any]) -> None:
         self._collate = collate
         self._lists_samples: bool | None = None
+        self._first: list[Any] = []
+
+    def starting_with(self, samples: list[Any]) -> "_Counted":
+        """One that puts `samples` in the first places of each batch."""
+        other = copy.copy(self)
+        other._first = samples
+        return other
 
     def __call__(self, samples: Any) -> tuple[int, bool, Any]:
+        if self._first and isinstance(samples, list):
+            # Copies, since a collate function may change its samples, and they take memory too.
+            first = [copy.deepcopy(sample) for sample in self._first[: len(samples)]]
+            samples = first + samples[len(first) :]
         count, batch = _length_of(samples) or 0, self._collate(samples)
         suspect = isinstance(samples, list) and isinstance(batch, list | tuple)
         if suspect and self._lists_samples is None:

@@ -17,7 +17,7 @@ def tensors_in(value: object) -> Iterator[torch.Tensor]:
         for item in value:
             yield from tensors_in(item)
     elif _is_record(value):
-        yield from tensors_in(_fields(value))
+        yield from tensors_in(fields_of(value))
 
 
 def map_tensors(function: Callable[[torch.Tensor], Any], value: Any) -> Any:
@@ -37,7 +37,7 @@ def map_tensors(function: Callable[[torch.Tensor], Any], value: Any) -> Any:
         return type(value)(*members) if hasattr(value, "_fields") else type(value)(members)
     if _is_record(value):
         mapped = copy.copy(value)
-        for name, item in _fields(value).items():
+        for name, item in fields_of(value).items():
             object.__setattr__(mapped, name, map_tensors(function, item))
         return mapped
     return value
@@ -56,5 +56,7 @@ def _is_record(value: object) -> bool:
     return dataclasses.is_dataclass(value) and not isinstance(value, type)
 
 
-def _fields(record: Any) -> dict[str, object]:
-    return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
+def fields_of(value: Any) -> dict[str, object]:
+    """Empty unless it is a dataclass."""
+    fields = dataclasses.fields(value) if _is_record(value) else ()
+    return {field.name: getattr(value, field.name) for field in fields}

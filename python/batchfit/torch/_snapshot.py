@@ -9,6 +9,7 @@ from functools import partial
 
 import torch
 
+from batchfit.torch._collectives import is_sharded, local_part
 from batchfit.torch._module_state import ModuleState
 from batchfit.torch._random_state import RandomState
 from batchfit.torch._trainers import Trainers
@@ -44,9 +45,15 @@ class Snapshot:
         )
         buffers = [buffer for module in modules for buffer in module.buffers(recurse=False)]
         buffers += [tensor for state in self.modules for tensor in state.loose_tensors()]
-        # What `.data` was, since a step may point it elsewhere.
+        # FSDP's own working memory comes and goes, and is not to be saved.
+        self._saves_strangers = not is_sharded(modules)
+        # What `.data` was, since a step may point it elsewhere. FSDP moves a shard for good.
         self._tensors = [
-            (tensor, tensor.detach(), tensor.requires_grad)
+            (
+                tensor,
+                tensor.detach() if local_part(tensor) is tensor else tensor,
+                tensor.requires_grad,
+            )
             for tensor in _unique(parameters + buffers + trainers.tensors())
             if not tensor.is_meta
         ]
@@ -77,7 +84,7 @@ class Snapshot:
     def save_before_write(self, tensor: torch.Tensor) -> None:
         """Also one that is no part of the model, such as an average of its weights."""
         key = _storage_key(tensor)
-        stranger = key not in self._known
+        stranger = self._saves_strangers and key not in self._known
         for data in self._unsaved.pop(key, [tensor.detach()] if stranger else []):
             # These are few, and their total is unknown, so they share one more file.
             self._save(self._vaults[1] if self._vaults[1:] else self._open_vault([data]), data)
@@ -145,6 +152,10 @@ class Snapshot:
     def _save_gradient(self, vault: Vault, parameter: torch.Tensor) -> None:
         gradient = parameter.grad
         assert gradient is not None
+        if local_part(gradient) is not gradient:
+            self._undo.append(partial(setattr, parameter, "grad", gradient))
+            self._save(vault, gradient)
+            return
         # Not held, since the steps free it and the real run will have that room too.
         alive = weakref.ref(gradient)
         layout = (gradient.shape, gradient.stride()) if is_plain(gradient) else None

@@ -8,13 +8,14 @@ from typing import IO, NamedTuple
 import torch
 
 from batchfit import _core
+from batchfit.torch._collectives import local_part
 
 _CHUNK_BYTES = 2 * 2**20
 
 
 class Receipt(NamedTuple):
     offset: int
-    # Sparse, quantized and sharded tensors have no plain bytes, and are kept as copies.
+    # Sparse and quantized tensors have no plain bytes, and are kept as copies.
     copy: torch.Tensor | None = None
 
 
@@ -24,6 +25,7 @@ class Vault:
         self._stream = _open(expected_bytes, host_is_idle)
 
     def save(self, tensor: torch.Tensor) -> Receipt:
+        tensor = local_part(tensor)
         if not is_plain(tensor):
             return Receipt(0, tensor.detach().to("cpu", copy=True))
         offset = self._stream.seek(0, io.SEEK_END)
@@ -41,6 +43,7 @@ class Vault:
         return Receipt(offset)
 
     def restore(self, receipt: Receipt, tensor: torch.Tensor) -> None:
+        tensor = local_part(tensor)
         if receipt.copy is not None:
             with torch.no_grad():
                 tensor.copy_(receipt.copy)
@@ -67,6 +70,7 @@ def is_plain(tensor: torch.Tensor) -> bool:
 
 def size_of(tensor: torch.Tensor) -> int:
     """The bytes from its first element to its last."""
+    tensor = local_part(tensor)
     if not is_plain(tensor):
         return tensor.numel() * tensor.element_size()
     if tensor.numel() == 0:

@@ -1,0 +1,138 @@
+"""A Trainer's own steps and data, made ready as `train` would make them, and then put back."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+from contextlib import ExitStack
+from typing import Any
+
+import torch
+from accelerate.data_loader import IterableDatasetShard
+from accelerate.utils import convert_outputs_to_fp32
+
+from batchfit.torch._containers import Containers
+from batchfit.torch._job import Integration, Job
+from batchfit.torch._planning import hold_gradients
+from batchfit.torch._random_state import RandomState
+
+
+class Steps:
+    def __init__(self, trainer: Any, undo: ExitStack, trace: bool | str) -> None:
+        """`undo` puts the trainer, its accelerator and its model back as they were."""
+        self._trainer = trainer
+        self._model = trainer.model
+        self._trace = trace
+        self._owners = [trainer, trainer.accelerator]
+        undo.callback(RandomState([trainer.args.device]).restore)
+        undo.callback(Containers([*self._owners, self._model], (torch.nn.Module,)).restore)
+        self._optimizer: Any = None
+        self._training: Job | None = None
+
+    def training_job(self) -> Job:
+        trainer, args = self._trainer, self._trainer.args
+        self._imitate_accelerator()
+        _enable_checkpointing(self._model, args)
+        optimizer = trainer.create_optimizer()
+        self._optimizer = getattr(optimizer, "optimizer", optimizer)
+        trainer.current_gradient_accumulation_steps = 1
+        self._training = self._job(trainer.get_train_dataloader(), self._train, None)
+        return self._training
+
+    def evaluation_jobs(self) -> Iterator[Job]:
+        datasets = self._trainer.eval_dataset
+        if datasets is None:
+            return
+        if self._training is None:
+            self._imitate_accelerator()
+        for dataset in datasets.values() if isinstance(datasets, dict) else [datasets]:
+            loader = self._trainer.get_eval_dataloader(dataset)
+            yield self._job(loader, self._evaluate, None if self._training else "infer")
+
+    def updates_in_all(self) -> int | None:
+        """The length of the learning-rate schedule."""
+        trainer = self._trainer
+        if trainer.train_dataset is None:
+            return None
+        return int(
+            trainer.set_initial_training_values(trainer.args, trainer.get_train_dataloader())[-1]
+        )
+
+    def _job(self, loader: Any, step: Any, mode: str | None) -> Job:
+        dataset = loader.dataset
+        settings = {"collate_fn": loader.collate_fn, "num_workers": loader.num_workers}
+        settings |= {"pin_memory": loader.pin_memory and self._trainer.args.device.type == "cuda"}
+        if loader.num_workers:
+            settings["prefetch_factor"] = loader.prefetch_factor
+        return Job(
+            self._model,
+            dataset=dataset.dataset if isinstance(dataset, IterableDatasetShard) else dataset,
+            # The Trainer's own handling of a last batch is not changed, so it needs no advice.
+            dataloader_kwargs={**settings, "drop_last": True},
+            mode=mode,
+            optimizer=self._optimizer,
+            step=step,
+            scaler=self._trainer.accelerator.scaler,
+            trace=self._trace,
+            integration=Integration(owners=self._owners),
+        )
+
+    def _imitate_accelerator(self) -> None:
+        accelerator = self._trainer.accelerator
+        # Metrics are gathered within the loss, where a rank that fails would strand the others.
+        for name in ("gather", "gather_for_metrics", "reduce"):
+            setattr(accelerator, name, lambda value, *_, **__: value)
+        if accelerator.native_amp and not hasattr(self._model, "_original_forward"):
+            forward = self._model.forward
+
+            def with_autocast(*args: Any, **kwargs: Any) -> Any:
+                with accelerator.autocast():
+                    return forward(*args, **kwargs)
+
+            self._model.forward = convert_outputs_to_fp32(functools.wraps(forward)(with_autocast))
+
+    def _train(self, batch: Any) -> None:
+        trainer, scaler = self._trainer, self._trainer.accelerator.scaler
+        hold_gradients(self._model.parameters())
+        (batch,), items = trainer.get_batch_samples(iter([batch]), 1, trainer.args.device)
+        trainer.training_step(self._model, batch, items)
+        if scaler is not None:
+            scaler.unscale_(self._optimizer)
+        if trainer.args.max_grad_norm > 0:
+            torch.nn.utils.clip_grad_norm_(self._model.parameters(), trainer.args.max_grad_norm)
+        if scaler is None:
+            self._optimizer.step()
+        else:
+            scaler.step(self._optimizer)
+            scaler.update()
+        self._model.zero_grad()
+
+    def _evaluate(self, batch: Any) -> None:
+        # Evaluation comes between training steps, beside the optimizer's state.
+        if self._optimizer is not None and not self._optimizer.state:
+            hold_gradients(self._model.parameters())
+            self._optimizer.step()
+            self._model.zero_grad()
+        self._model.eval()
+        trainer = self._trainer
+        trainer.prediction_step(
+            self._model, batch, prediction_loss_only=trainer.compute_metrics is None
+        )
+
+
+def _enable_checkpointing(model: Any, args: Any) -> None:
+    """Transformers has renamed it from gradient to activation checkpointing."""
+    for kind in ("activation", "gradient"):
+        if not hasattr(args, f"{kind}_checkpointing_kwargs") or not hasattr(
+            model, f"{kind}_checkpointing_enable"
+        ):
+            continue
+        if getattr(args, f"{kind}_checkpointing"):
+            settings = dict(getattr(args, f"{kind}_checkpointing_kwargs") or {})
+            own = {
+                name: settings.pop(name)
+                for name in ("every_n_layers", "offload")
+                if name in settings
+            }
+            getattr(model, f"{kind}_checkpointing_enable")(settings or None, **own)
+        return

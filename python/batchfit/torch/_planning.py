@@ -1,0 +1,90 @@
+"""What the trainers' integrations share: a size that keeps the global batch, and has run."""
+
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from batchfit import _core
+from batchfit._harness import Goal
+from batchfit.torch._job import Job
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """What was set on a trainer, and the searches behind it."""
+
+    batch_size: int
+    result: _core.Result
+    # None where no global batch was to be kept.
+    plan: _core.Plan | None = None
+    eval_batch_size: int | None = None
+    eval_result: _core.Result | None = None
+    # The answer came from a checkpoint, and one trial confirmed it.
+    resumed: bool = False
+
+    def __str__(self) -> str:
+        size = self.plan.reason if self.plan else f"{self.batch_size}."
+        why = (
+            "That is the checkpoint's, and has just run again."
+            if self.resumed
+            else self.result.reason
+        )
+        evaluation = f" Evaluation uses {self.eval_batch_size}." if self.eval_batch_size else ""
+        return f"batch size {size} {why}{evaluation}"
+
+    def announce(self, verbose: bool) -> None:
+        if verbose:
+            print(f"batchfit: {self}", flush=True)
+        results = [self.result, *([self.eval_result] if self.eval_result is not None else [])]
+        for note in dict.fromkeys(note for result in results for note in result.warnings):
+            warnings.warn(f"batchfit: {note}", stacklevel=3)
+
+
+def check_goal(goal: object) -> None:
+    if goal not in ("max", "tune"):
+        raise ValueError(
+            f"`goal` must be 'max' (the largest) or 'tune' (the fastest), not {goal!r}."
+        )
+
+
+def choose_size(
+    job: Job, goal: Goal, options: dict[str, Any], *, share: int | None = None, saved: object = None
+) -> Tuning:
+    """The answer divides `share`, a rank's part of the global batch. A `saved` one is tried first."""
+    if type(saved) is int and saved > 0 and (share is None or share % saved == 0):
+        try:
+            return Tuning(saved, _among(job, "max", [saved], options), resumed=True)
+        except _core.NothingFitsError:
+            pass
+    if share is None:
+        result = job.search(goal, options)
+        return Tuning(result.batch_size, result)
+
+    result = job.search("max", {**options, "high": min(options.get("high") or share, share)})
+    # Where the whole dataset fits, so does any batch of it.
+    fitting = share if result.limited_by == "dataset" else result.batch_size
+    sizes = _core.divisors_up_to(share, fitting, **options)
+    passed = {trial.batch_size for trial in result.trials if trial.outcome == "ok"}
+    if result.limited_by == "dataset" or (goal == "max" and sizes[-1] in passed):
+        return Tuning(sizes[-1], result)
+    second = _among(job, goal, sizes[-1:] if goal == "max" else sizes, options)
+    return Tuning(second.batch_size, result if goal == "max" else second)
+
+
+def _among(job: Job, goal: Goal, sizes: list[int], options: dict[str, Any]) -> _core.Result:
+    most = job.batches.size or sizes[-1]
+    grid = ("low", "high", "multiple_of", "preferred_multiple", "output_dir", "cache_key")
+    rest = {name: value for name, value in options.items() if name not in grid}
+    listed = sorted({min(size, most) for size in sizes})
+    return job.search(goal, {**rest, "batch_sizes": listed, "high": listed[-1], "headroom": 0})
+
+
+def hold_gradients(parameters: Iterable[torch.Tensor]) -> None:
+    """While gradients accumulate, those of earlier passes take room during the next forward."""
+    for parameter in parameters:
+        if parameter.requires_grad:
+            parameter.grad = None
+            parameter.grad = torch.zeros_like(parameter)

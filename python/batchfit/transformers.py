@@ -1,0 +1,138 @@
+"""Sets a Hugging Face Trainer's batch sizes, and keeps its effective batch and its schedule."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any
+
+try:
+    import accelerate  # noqa: F401
+    from transformers import Trainer
+except ModuleNotFoundError as missing:
+    raise ModuleNotFoundError(
+        "batchfit.transformers needs Transformers and Accelerate: "
+        "pip install 'batchfit[transformers]'",
+        name=missing.name,
+    ) from missing
+
+from batchfit import _core
+from batchfit._harness import Goal
+from batchfit._transformers_checkpoints import remember, saved_sizes
+from batchfit._transformers_steps import Steps
+from batchfit.torch._planning import Tuning, check_goal, choose_size
+from batchfit.torch._ranks import shared, together
+
+__all__ = ["Tuning", "tune"]
+
+
+def tune(
+    trainer: Trainer,
+    goal: Goal = "max",
+    *,
+    resume_from_checkpoint: str | os.PathLike[str] | bool | None = None,
+    verbose: bool = True,
+    **options: Any,
+) -> Tuning:
+    """Set the per-device batch sizes and the gradient accumulation. Call it before `train`.
+
+    The batch of one optimizer step stays what the arguments ask for, so the learning-rate schedule
+    does too. `goal` is "max" for the largest safe size or "tune" for the fastest. The sizes of
+    `resume_from_checkpoint`, by default the last checkpoint in `output_dir`, are reused if they
+    still fit; False searches anew. `options` are those of `batchfit.torch.find_max`.
+    """
+    with together(options):
+        check_goal(goal)
+        _check(trainer)
+        trace = options.pop("trace", "auto")
+        _core.check_options(**options)
+        args = trainer.args
+        share = args.per_device_train_batch_size * args.gradient_accumulation_steps
+        # Only rank 0 is sure to see the checkpoints.
+        saved = shared(
+            saved_sizes(trainer, resume_from_checkpoint) if args.process_index == 0 else {}
+        )[0]
+
+        with ExitStack() as undo:
+            steps = Steps(trainer, undo, trace)
+            tuning = None
+            if trainer.train_dataset is not None:
+                tuning = choose_size(
+                    steps.training_job(), goal, options, share=share, saved=saved.get("train")
+                )
+                devices = trainer.get_total_train_batch_size(args) // share
+                tuning = replace(
+                    tuning, plan=_core.plan(share * devices, tuning.batch_size, devices)
+                )
+            eval_options = {**options, "output_dir": None}
+            evaluations = [
+                choose_size(job, goal, eval_options, saved=saved.get("eval"))
+                for job in steps.evaluation_jobs()
+            ]
+            updates = steps.updates_in_all()
+        if evaluations:
+            least = min(evaluations, key=lambda found: found.batch_size)
+            tuning = replace(
+                tuning or least, eval_batch_size=least.batch_size, eval_result=least.result
+            )
+        assert tuning is not None
+        _apply(trainer, tuning, updates)
+    if trainer.is_world_process_zero():
+        tuning.announce(verbose)
+    return tuning
+
+
+def _check(trainer: Trainer) -> None:
+    if not isinstance(trainer, Trainer):
+        raise TypeError(f"`trainer` must be a transformers.Trainer, not {type(trainer).__name__}.")
+    if trainer.train_dataset is None and trainer.eval_dataset is None:
+        raise ValueError("The trainer has no data. Give it a `train_dataset` or an `eval_dataset`.")
+    if trainer.is_deepspeed_enabled or trainer.is_fsdp_enabled:
+        raise ValueError(
+            "With DeepSpeed or FSDP, the Trainer shards the model only in train(), so its memory "
+            "cannot be measured before. Give each trial new processes: "
+            "batchfit max -- torchrun ... --per_device_train_batch_size {batch}"
+        )
+    if trainer.accelerator.split_batches:
+        raise ValueError(
+            "With `split_batches`, per_device_train_batch_size is no size per device. Turn it off, "
+            "and divide the size by the number of devices."
+        )
+
+
+def _apply(trainer: Trainer, tuning: Tuning, updates: int | None) -> None:
+    args = trainer.args
+    notes = []
+    if tuning.plan is not None:
+        args.per_device_train_batch_size = tuning.batch_size
+        args.gradient_accumulation_steps = tuning.plan.accumulation_steps
+        trainer._train_batch_size = args.train_batch_size
+        with ExitStack() as undo:
+            now = Steps(trainer, undo, False).updates_in_all()
+        if updates is not None and now != updates:
+            args.max_steps = updates
+            notes.append(
+                f"smaller batches leave less of the data to drop_last, which would make {now} "
+                f"optimizer steps. max_steps is now {updates}, so the schedule is as it was."
+            )
+        if args.auto_find_batch_size:
+            args.auto_find_batch_size = False
+            notes.append("auto_find_batch_size is now off, since it changes the effective batch.")
+        if args.n_gpu > 1:
+            notes.append(
+                "DataParallel collects all outputs on the first GPU, which was not measured. "
+                "Launch with torchrun, or leave more `headroom`."
+            )
+    if tuning.eval_batch_size is not None:
+        args.per_device_eval_batch_size = tuning.eval_batch_size
+        keeps_outputs = trainer.compute_metrics is not None and not args.batch_eval_metrics
+        if keeps_outputs and args.eval_accumulation_steps is None and args.device.type != "cpu":
+            notes.append(
+                "evaluation keeps the outputs of the whole dataset on the device for "
+                "compute_metrics, which was not measured. Set eval_accumulation_steps=1."
+            )
+    remember(trainer, tuning)
+    for note in notes if trainer.is_world_process_zero() else ():
+        warnings.warn(f"batchfit: {note}", stacklevel=3)

@@ -1,0 +1,86 @@
+#include "run/lockstep.hpp"
+
+#include <utility>
+
+#include "core/formatted.hpp"
+#include "run/search_run.hpp"
+#include "store/result_json.hpp"
+#include "store/trial_json.hpp"
+#include "workload/callable_workload.hpp"
+
+namespace batchfit {
+namespace {
+
+class RankWorkload final : public CallableWorkload {
+ public:
+  RankWorkload(Callable callable, const Ranks& ranks, const Options& options)
+      : CallableWorkload(std::move(callable), options, ranks.on_this_host),
+        ranks_(ranks),
+        limit_(options.memory_limit.bytes()) {}
+
+  /// On rank 0, for all.
+  TrialReport run(const TrialRequest& request) override {
+    ranks_.broadcast(to_text(request_json(request)));
+    std::vector<RankReport> reports{run_here(request)};
+    const std::vector<std::string> messages = ranks_.gather("");
+    for (std::size_t rank = 1; rank < messages.size(); ++rank) {
+      reports.push_back(rank_report_from(Json::parse(messages[rank])));
+    }
+    return merge_reports(reports);
+  }
+
+  /// On the others: runs the trials that rank 0 asks for, until it sends the result.
+  Result follow() {
+    for (;;) {
+      const Json order = Json::parse(ranks_.broadcast(""));
+      if (order.is_object()) return result_from(order);
+      ranks_.gather(to_text(rank_report_json(run_here(request_from(order)))));
+    }
+  }
+
+ private:
+  RankReport run_here(const TrialRequest& request) {
+    size_ = request.batch_size;
+    TrialReport report = CallableWorkload::run(request);
+    // Ranks may have limits of their own, which rank 0 does not know.
+    if (report.device && !report.device->limit_bytes) report.device->limit_bytes = limit_;
+    return {std::move(report), last_wish_};
+  }
+
+  bool goes_on(Wish wish, const TrialReport& report) override {
+    if (report.outcome == Outcome::error) std::rethrow_exception(report.error);
+    if (report.outcome != Outcome::ok && report.outcome != Outcome::too_small) {
+      ranks_.check_recovery(size_, report.error);
+    }
+    last_wish_ = wish;
+    std::vector<Wish> wishes;
+    for (const std::string& text : ranks_.gather(to_text(wish))) {
+      wishes.push_back(Json::parse(text).get<Wish>());
+    }
+    return ranks_.broadcast(ranks_.rank == 0 && ranks_go_on(wishes) ? "go" : "end") == "go";
+  }
+
+  Ranks ranks_;
+  std::optional<Bytes> limit_;
+  BatchSize size_ = 0;
+  Wish last_wish_ = Wish::enough;
+};
+
+}  // namespace
+
+Result search_in_lockstep(Goal goal, Callable callable, const Ranks& ranks, const Options& options,
+                          const TrialObserver& observer) {
+  validate_for(goal, options);
+  RankWorkload workload(std::move(callable), ranks, with_telemetry(goal, options));
+  if (ranks.rank != 0) return workload.follow();
+
+  Options shared = options;
+  if (!shared.cache_key.empty()) shared.cache_key += formatted("\n{} ranks", ranks.count);
+  SearchRun run(goal, shared, workload, Recording(shared));
+  run.add_fact("ranks", std::to_string(ranks.count));
+  Result result = run.run(observer);
+  ranks.broadcast(to_text(result_json(result)));
+  return result;
+}
+
+}  // namespace batchfit

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <exception>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "run/run.hpp"
+
+namespace batchfit {
+
+/// The processes that search together, and how they talk. Once one has left the search with an
+/// exception, `gather` and `broadcast` must throw on the others.
+struct Ranks {
+  int rank = 0;
+  int count = 1;
+  /// Those that share this host's memory, this one included.
+  int on_this_host = 1;
+  /// Rank 0 gets every rank's message, in order. The others get nothing.
+  std::function<std::vector<std::string>(const std::string&)> gather;
+  /// Every rank gets rank 0's message.
+  std::function<std::string(const std::string&)> broadcast;
+  /// Called when a size is too large here. Throws if the others are now stuck in their step.
+  std::function<void(BatchSize, const std::exception_ptr&)> check_recovery;
+};
+
+/// A search in which all ranks run every step together, and get the same result. Rank 0 alone
+/// decides, traces, caches and writes files.
+Result search_in_lockstep(Goal goal, Callable callable, const Ranks& ranks, const Options& options,
+                          const TrialObserver& observer = {});
+
+}  // namespace batchfit

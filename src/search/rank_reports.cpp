@@ -1,0 +1,73 @@
+#include "search/rank_reports.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <tuple>
+
+#include "core/formatted.hpp"
+#include "search/explanation.hpp"
+#include "search/memory_predictor.hpp"
+
+namespace batchfit {
+namespace {
+
+std::optional<MemoryReading> tightest(const std::vector<RankReport>& ranks,
+                                      MemoryPredictor::Channel channel) {
+  const auto room = [](const MemoryReading& reading) {
+    return reading.limit_bytes.value_or(std::numeric_limits<Bytes>::max()) - reading.needed_bytes();
+  };
+  std::optional<MemoryReading> found;
+  Bytes most_added = 0;
+  for (const RankReport& rank : ranks) {
+    const auto& reading = rank.report.*channel;
+    if (!reading) continue;
+    most_added = std::max(most_added, reading->peak_bytes - reading->baseline_bytes);
+    if (!found || room(*reading) < room(*found)) found = reading;
+  }
+  // Another rank's memory may grow faster, and the next jump must be short enough for that one too.
+  if (found) found->baseline_bytes = std::max<Bytes>(0, found->peak_bytes - most_added);
+  return found;
+}
+
+// All ran the same steps, but one may count more of the first as warm-up.
+void slow_down_to(const TrialReport& other, TrialReport& merged) {
+  if (other.warmup.size() > merged.warmup.size()) merged.warmup = other.warmup;
+  const auto count = std::min(std::ssize(other.steps), std::ssize(merged.steps));
+  merged.steps.erase(merged.steps.begin(), merged.steps.end() - count);
+  std::transform(merged.steps.begin(), merged.steps.end(), other.steps.end() - count,
+                 merged.steps.begin(), [](const StepTime& one, const StepTime& another) {
+                   return another.seconds > one.seconds ? another : one;
+                 });
+}
+
+// A size that is too large anywhere outweighs one that is too small, and a certain failure a doubt.
+auto weight_of(const RankReport& rank) {
+  const Outcome outcome = rank.report.outcome;
+  return std::tuple(rank.last_wish == Wish::stop, outcome != Outcome::too_small,
+                    outcome != Outcome::ok, !rank.report.doubtful);
+}
+
+}  // namespace
+
+bool ranks_go_on(const std::vector<Wish>& wishes) { return std::ranges::max(wishes) == Wish::more; }
+
+TrialReport merge_reports(const std::vector<RankReport>& ranks) {
+  const auto decisive = std::ranges::max_element(ranks, {}, weight_of);
+  TrialReport merged = decisive->report;
+  if (merged.outcome != Outcome::ok) {
+    merged.message = formatted("rank {}: {}", decisive - ranks.begin(), merged.message);
+  } else {
+    merged.device = tightest(ranks, &TrialReport::device);
+    merged.host = tightest(ranks, &TrialReport::host);
+  }
+  for (const RankReport& rank : ranks) {
+    add_new(rank.report.warnings, merged.warnings);
+    if (decisive->last_wish != Wish::stop) slow_down_to(rank.report, merged);
+    if (merged.wall_seconds) {
+      merged.wall_seconds = std::max(merged.wall_seconds, rank.report.wall_seconds);
+    }
+  }
+  return merged;
+}
+
+}  // namespace batchfit

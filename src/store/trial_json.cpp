@@ -1,0 +1,82 @@
+#include "store/trial_json.hpp"
+
+#include <tuple>
+
+namespace batchfit {
+namespace {
+
+// Each type lists its fields once, for both directions.
+auto fields_of(TrialRequest& value) {
+  return std::tie(value.batch_size, value.warmup_steps, value.steps, value.timing_only,
+                  value.seconds_left);
+}
+
+auto fields_of(StepTime& value) { return std::tie(value.seconds, value.items); }
+
+auto fields_of(MemoryReading& value) {
+  return std::tie(value.peak_bytes, value.baseline_bytes, value.reserve_bytes, value.limit_bytes,
+                  value.capacity_bytes, value.enforced, value.pooled, value.granule_bytes);
+}
+
+auto fields_of(RankReport& value) {
+  TrialReport& report = value.report;
+  return std::tie(value.last_wish, report.outcome, report.warmup, report.steps, report.device,
+                  report.host, report.wall_seconds, report.doubtful, report.message, report.rule,
+                  report.warnings);
+}
+
+template <typename Value>
+Json written(Value& value) {
+  if constexpr (requires { fields_of(value); }) {
+    return std::apply([](auto&... fields) { return Json::array({written(fields)...}); },
+                      fields_of(value));
+  } else if constexpr (requires { value.has_value(); }) {
+    return value ? written(*value) : Json();
+  } else if constexpr (std::is_same_v<Value, std::vector<StepTime>>) {
+    Json list = Json::array();
+    for (StepTime& step : value) list.push_back(written(step));
+    return list;
+  } else {
+    return Json(value);
+  }
+}
+
+template <typename Value>
+void read(const Json& json, Value& value) {
+  if constexpr (requires { fields_of(value); }) {
+    std::size_t index = 0;
+    std::apply([&](auto&... fields) { (read(json.at(index++), fields), ...); }, fields_of(value));
+  } else if constexpr (requires { value.has_value(); }) {
+    if (!json.is_null()) read(json, value.emplace());
+  } else if constexpr (std::is_same_v<Value, std::vector<StepTime>>) {
+    for (const Json& step : json) read(step, value.emplace_back());
+  } else {
+    json.get_to(value);
+  }
+}
+
+}  // namespace
+
+Json request_json(const TrialRequest& request) {
+  TrialRequest copy = request;
+  return written(copy);
+}
+
+TrialRequest request_from(const Json& json) {
+  TrialRequest request;
+  read(json, request);
+  return request;
+}
+
+Json rank_report_json(const RankReport& rank) {
+  RankReport copy = rank;
+  return written(copy);
+}
+
+RankReport rank_report_from(const Json& json) {
+  RankReport rank;
+  read(json, rank);
+  return rank;
+}
+
+}  // namespace batchfit
