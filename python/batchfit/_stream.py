@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import islice
@@ -39,7 +40,7 @@ class BatchMap(Generic[_Output]):
     """The iterator that `map_batches` returns."""
 
     def __init__(self, harness: _StreamHarness, options: dict[str, Any]) -> None:
-        self._run = _core.StreamRun(harness, **options)
+        self._run = _core.StreamRun(_Weakly(harness), **options)
         self._results: Iterator[_Output] = _results_of(self._run, harness)
 
     def __iter__(self) -> BatchMap[_Output]:
@@ -69,6 +70,17 @@ def _results_of(run: _core.StreamRun, harness: _StreamHarness) -> Iterator[Any]:
         yield from harness.take_results()
     if harness.source_error is not None:
         raise harness.source_error
+
+
+class _Weakly:
+    """The collector cannot see what the engine holds, and `fn` may belong to the stream's owner."""
+
+    def __init__(self, harness: _StreamHarness) -> None:
+        self._harness = weakref.proxy(harness)
+
+    def __getattr__(self, name: str) -> Any:
+        value = getattr(self._harness, name)
+        return (lambda *args: getattr(self._harness, name)(*args)) if callable(value) else value
 
 
 class _StreamHarness(AnyFrameworkHarness):

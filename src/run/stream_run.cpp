@@ -15,6 +15,17 @@ bool ran_short(const TrialReport& report) {
          std::ranges::any_of(report.steps, is_empty);
 }
 
+Result result_of(const Search& search, const std::exception_ptr& last_error) {
+  try {
+    return search.result();
+  } catch (const NothingFitsError& nothing) {
+    throw NothingFitsError(nothing.what(), last_error);
+  } catch (const WorkloadError&) {
+    if (last_error) std::rethrow_exception(last_error);
+    throw;
+  }
+}
+
 }  // namespace
 
 StreamRun::StreamRun(const Callable& callable, const Options& options)
@@ -49,9 +60,11 @@ void StreamRun::run_trial(const TrialRequest& request, BatchSize ready) {
     sizer_.emplace(std::max(search_.snapshot().batch_size, SizeGrid(options_).first()));
     return;
   }
+  // Python's errors hold their callers' frames, and so this run, where no collector sees it.
+  const std::exception_ptr error = std::exchange(report->error, nullptr);
   search_.tell(std::move(*report));
   if (search_.ask()) return;
-  const Result result = search_.result();
+  const Result result = result_of(search_, error);
   sizer_.emplace(result.batch_size);
   // A few heavy items, or another process, may have set that limit, and may since be gone.
   if (result.limited_by == Limit::out_of_memory) {

@@ -118,11 +118,11 @@ std::optional<BatchSize> LimitSearch::find_first_pass() const {
   return floor < 3 ? grid.above(floor) : grid.rung_above(floor);
 }
 
-// A quarter of the size comes first. It costs little, and with it the two show the slope.
+// Two small sizes come first. They cost little, and with them the three show the curve.
 std::optional<BatchSize> LimitSearch::toward_expected(BatchSize best) const {
   const auto& expected = context_.options.expected_size;
   if (!expected || context_.goal != Goal::max) return std::nullopt;
-  for (const double share : {0.25, 1.0}) {
+  for (const double share : {0.0625, 0.25, 1.0}) {
     const BatchSize size = context_.grid.at_most(share * static_cast<double>(*expected));
     if (size > best && context_.log.latest(size) == nullptr) return size;
   }
@@ -146,7 +146,9 @@ std::optional<BatchSize> LimitSearch::climb(BatchSize best) {
     if (model->responds()) expected_end = std::min(expected_end, model->expected_limit());
   }
   if (has_reached_plateau(context_, expected_end)) return stop(Limit::plateau);
-  if (const auto size = toward_expected(best)) return size;
+  if (const auto size = toward_expected(best); size && static_cast<double>(*size) <= expected_end) {
+    return size;
+  }
 
   BatchSize size =
       furthest_jump(context_, best, std::ranges::any_of(models, &MemoryPredictor::responds));

@@ -39,6 +39,12 @@ def on_ranks(function, *arguments, count=2):
     return [found[rank] for rank in range(count)]
 
 
+def as_launched(rank, count=2):
+    """Trainers learn their place from torchrun's variables. The group exists, so no port is used."""
+    os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), MASTER_ADDR="127.0.0.1")
+    os.environ.update(WORLD_SIZE=str(count), LOCAL_WORLD_SIZE=str(count), MASTER_PORT="1")
+
+
 def _rank(rank, count, store, environment, answers, function, arguments):
     os.environ.update(environment, GLOO_SOCKET_IFNAME="lo")
     torch.set_num_threads(1)

@@ -381,3 +381,14 @@ def test_torchrun_agrees_before_and_after_the_group_exists():
         == 1
     )
     assert done.stdout.count("loss") == 2
+
+
+def test_a_search_over_torchrun_survives_a_crash_on_one_rank(cli):
+    script = cli.script("""
+        if os.environ["RANK"] == "1" and int(sys.argv[1]) > 24:
+            raise RuntimeError("CUDA out of memory. Tried to allocate 2.00 GiB")
+        time.sleep(600 if int(sys.argv[1]) > 24 else 0)
+    """)
+    launch = [*TORCHRUN, "--nproc-per-node=2", "--no-python", *script, "{batch}"]
+    result = cli.json("max", "--batch-sizes=24,32", "--headroom=0", "--", *launch)
+    assert (result["batch_size"], result["limited_by"]) == (24, "out_of_memory")

@@ -74,7 +74,8 @@ class TorchHarness(Harness):
         started = time.perf_counter()
         waited = 0.0
         compiled = compilations()
-        is_untypical = self._job.batches.is_heavy and self._heavy_batches < math.inf
+        is_heavy = self._job.batches.is_heavy
+        is_untypical = is_heavy and self._heavy_batches < math.inf
         self._warming = "step" in self._unwatched or is_untypical
         for _ in range(self.batches_per_step):
             self._warming |= self._trainers.begin_step()
@@ -87,7 +88,8 @@ class TorchHarness(Harness):
         self._steps_in_trial += not is_untypical
         self._warming |= compilations() != compiled
         self._warming |= self._job.loads_data and self._steps_in_trial <= self._backlog_steps
-        if not self._warming:
+        # Batches of the heaviest samples are not what the real run loads.
+        if not self._warming and not is_heavy:
             self._loading[batch_size].add(waited, time.perf_counter() - started)
         return returned
 

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any
 
 import torch
@@ -72,6 +73,13 @@ def choose_size(
         return Tuning(sizes[-1], result)
     second = _among(job, goal, sizes[-1:] if goal == "max" else sizes, options)
     return Tuning(second.batch_size, result if goal == "max" else second)
+
+
+def tightest(tunings: list[Tuning]) -> Tuning:
+    """One size for several datasets. One that fits whole sets no limit."""
+    limited = [tuning for tuning in tunings if tuning.result.limited_by != "dataset"]
+    size = attrgetter("batch_size")
+    return min(limited, key=size) if limited else max(tunings, key=size)
 
 
 def _among(job: Job, goal: Goal, sizes: list[int], options: dict[str, Any]) -> _core.Result:

@@ -1,0 +1,158 @@
+import gc
+import mmap
+import random
+import weakref
+from itertools import count, islice
+
+import numpy as np
+import pytest
+
+import batchfit
+from batchfit import _stream, map_batches, plan
+
+
+class Model:
+    """Doubles its items on a virtual clock, fastest at 32."""
+
+    def __init__(self, fails=lambda batch: False):
+        self.now = 0
+        self.fails = fails
+        self.sizes, self.done = [], []
+
+    def perf_counter(self):
+        return self.now
+
+    def __call__(self, batch):
+        self.sizes.append(len(batch))
+        if self.fails(batch):
+            batch.clear()
+            raise MemoryError
+        self.now += 0.01 * (1 + (len(batch) / 32) ** 2)
+        self.done += batch
+        return [2 * item for item in batch]
+
+
+@pytest.fixture
+def make_model(monkeypatch):
+    def make(*arguments):
+        model = Model(*arguments)
+        monkeypatch.setattr(_stream, "time", model)
+        return model
+
+    return make
+
+
+@pytest.mark.parametrize("length", [0, 1, 2, 3, 7, 33, 100, 1001, 5000])
+@pytest.mark.parametrize("chance", [0, 0.05, 0.4])
+def test_every_item_is_done_once_and_in_order(make_model, length, chance):
+    dice = random.Random(length)
+    model = make_model(lambda batch: len(batch) > 1 and dice.random() < chance)
+    assert list(map_batches(model, iter(range(length)))) == list(range(0, 2 * length, 2))
+    assert model.done == list(range(length))
+
+
+def test_an_endless_stream_settles_on_the_fastest_size_and_reads_little_ahead(make_model):
+    model, source = make_model(), count()
+    results = map_batches(model, source, tolerance=0)
+    assert next(source) == 0
+    assert list(islice(results, 20_000)) == list(range(2, 40_002, 2))
+    assert set(model.sizes[-100:]) == {32} == {results.batch_size} == {results.result.batch_size}
+    assert next(source) <= 20_001 + 32
+
+
+@pytest.mark.parametrize("heavy", [range(3, 6), range(20_000, 20_100)], ids=["early", "late"])
+def test_a_few_heavy_items_do_not_keep_the_size_small(make_model, heavy):
+    model = make_model(lambda batch: len(batch) > 1 and any(item in heavy for item in batch))
+    assert len(list(map_batches(model, range(40_000), tolerance=0))) == 40_000
+    assert set(model.sizes[-20:-1]) == {32}
+
+
+def test_an_abandoned_stream_lets_go_of_its_model():
+    model = Model(lambda batch: len(batch) > 2)
+    model.stream = map_batches(model, count())
+    assert list(islice(model.stream, 100)) == list(range(0, 200, 2))
+    watched = weakref.ref(model)
+    del model
+    gc.collect()
+    assert watched() is None
+
+
+def test_real_memory_stays_under_the_limit():
+    def fill(batch):
+        with mmap.mmap(-1, len(batch) * 2**22) as block:
+            block[:: mmap.PAGESIZE] = bytes(len(block) // mmap.PAGESIZE)
+        return np.array(batch)
+
+    limit = batchfit.find_max(lambda size: None, high=1).peak_bytes + 100 * 2**20
+    results = map_batches(fill, range(400), memory_limit=limit)
+    assert list(results) == list(range(400))
+    assert 8 <= max(trial.batch_size for trial in results.result.trials) <= 28
+
+
+@pytest.mark.parametrize("place", [0, 5, 9000])
+@pytest.mark.parametrize("culprit", ["source", "function", "memory"])
+def test_an_error_comes_after_all_the_results_before_it(make_model, culprit, place):
+    model = make_model(lambda batch: culprit == "memory" and place in batch)
+
+    def source():
+        yield from range(place if culprit == "source" else 10_000)
+        raise KeyError("source")
+
+    def function(batch):
+        if culprit == "function" and place in batch:
+            raise KeyError("function")
+        return model(batch)
+
+    seen = []
+    with pytest.raises((KeyError, MemoryError, batchfit.NothingFitsError)) as raised:
+        seen.extend(map_batches(function, source()))
+    assert (raised.type is KeyError) == (culprit != "memory")
+    assert seen == [2 * item for item in model.done]
+    assert culprit == "function" or len(seen) == place
+
+
+@pytest.mark.parametrize(
+    ("function", "items", "options", "message"),
+    [
+        (lambda batch: batch[1:], [1], {}, "returned 0 results for 1 items"),
+        (lambda batch: None, [1], {}, "not NoneType"),
+        (lambda batch: {"a": 1}, [1], {}, "not dict"),
+        (list, "text", {}, "one string"),
+        (3, [], {}, "`fn` must be a function"),
+        (list, [], {"high": 0}, "`high` must be"),
+        (list, [], {"cache_key": "k"}, "stores nothing"),
+    ],
+)
+def test_wrong_arguments_are_named(function, items, options, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        list(map_batches(function, items, **options))
+
+
+@pytest.mark.parametrize(
+    ("asked", "expected", "words"),
+    [
+        ((96, 40), (32, 3, 96), "32 x 3 accumulation steps = 96."),
+        ((512, 64, 1), (64, 8, 512), "= 512."),
+        ((256, 1000, 8), (32, 1, 256), "32 x 1 accumulation step x 8 ranks = 256."),
+        ((97, 40), (1, 97, 97), "A global batch of 96 would run as 32 x 3"),
+        ((97, 40, 2), (24, 2, 96), "1 fewer (1.03%) than the 97 asked for"),
+        ((2, 40, 8), (1, 1, 8), "6 more (300%) than the 2"),
+    ],
+)
+def test_a_plan_is_exact_or_says_what_differs(asked, expected, words):
+    made = plan(*asked)
+    assert (made.micro_batch_size, made.accumulation_steps, made.global_batch_size) == expected
+    assert made.exact == (expected[2] == asked[0] == made.requested_batch_size)
+    assert words in str(made)
+
+
+def test_a_plan_takes_a_result_and_refuses_nonsense():
+    assert plan(96, batchfit.find_max(lambda size: None, high=40)) == plan(96, np.int64(40), 1)
+    for arguments, name in [
+        ((0, 1), "global"),
+        ((8, 2.5), "max"),
+        ((8, 2, None), "world"),
+        ((8, True), "max"),
+    ]:
+        with pytest.raises((TypeError, ValueError), match=f"`{name}_"):
+            plan(*arguments)
