@@ -22,7 +22,11 @@ class BatchfitSizes(TrainerCallback, ExportableState):
         return {"args": self._sizes, "attributes": {}}
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        # A resumed state has the old size, and the Trainer expects each callback to be in it.
+        # A resumed state has the old sizes, and the Trainer expects each callback to be in it.
+        if self._sizes.get("train"):
+            self._sizes["train"] = args.per_device_train_batch_size
+        if self._sizes.get("eval"):
+            self._sizes["eval"] = args.per_device_eval_batch_size
         state.train_batch_size = args.train_batch_size
         state.stateful_callbacks[type(self).__name__] = self.state()
 

@@ -19,7 +19,7 @@ from batchfit._harness import Goal
 from batchfit._lightning_loaders import Loaders
 from batchfit._lightning_steps import Steps
 from batchfit.torch._job import Integration, Job
-from batchfit.torch._planning import Tuning, check_goal, choose_size
+from batchfit.torch._planning import Tuning, check_goal, choose_size, tightest
 from batchfit.torch._random_state import RandomState
 from batchfit.torch._ranks import together
 
@@ -74,7 +74,9 @@ class BatchSizeTuner(pl.Callback):
         if loop._combined_loader is not None:
             # configure_optimizers may have counted the steps of its schedule, at the old size.
             loop._combined_loader = loop.epoch_loop.val_loop._combined_loader = None
+            random_state = RandomState([trainer.strategy.root_device])
             trainer.strategy.setup_optimizers(trainer)
+            random_state.restore()
 
     def on_validation_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         if trainer.state.fn == "validate":
@@ -159,7 +161,7 @@ class BatchSizeTuner(pl.Callback):
                         job, self._goal, options, share=share, saved=saved.get("batch_size")
                     )
                 )
-        tuning = min(tunings, key=lambda found: found.batch_size)
+        tuning = tightest(tunings)
         if whole is not None and share is not None:
             return replace(tuning, plan=_core.plan(whole, tuning.batch_size, trainer.world_size))
         if saved and not tuning.resumed:

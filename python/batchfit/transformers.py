@@ -22,7 +22,7 @@ from batchfit import _core
 from batchfit._harness import Goal
 from batchfit._transformers_checkpoints import remember, saved_sizes
 from batchfit._transformers_steps import Steps
-from batchfit.torch._planning import Tuning, check_goal, choose_size
+from batchfit.torch._planning import Tuning, check_goal, choose_size, tightest
 from batchfit.torch._ranks import shared, together
 
 __all__ = ["Tuning", "tune"]
@@ -73,7 +73,7 @@ def tune(
             ]
             updates = steps.updates_in_all()
         if evaluations:
-            least = min(evaluations, key=lambda found: found.batch_size)
+            least = tightest(evaluations)
             tuning = replace(
                 tuning or least, eval_batch_size=least.batch_size, eval_result=least.result
             )
