@@ -13,7 +13,8 @@ PACKAGES := ca-certificates ccache cmake g++ ninja-build python3 python3-dev pyt
   libgmock-dev libgtest-dev librapidcheck-dev
 
 CPP_FILES = $(sort $(shell find include src tests examples -name build -prune -o -name '*.[ch]pp' -print)) \
-  benchmarks/nvml_stand_in.c
+  benchmarks/nvml_stand_in.c examples/cuda/smooth.cu
+TORCH_INCLUDE = $(wildcard .venv/lib/python*/site-packages/torch/include)
 SHELL_FILES = .ci/run $(wildcard scripts/*.sh)
 
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
@@ -67,7 +68,7 @@ test-integrations: .venv/frameworks.stamp .venv/integrations.stamp build
 test-gpu: .venv/frameworks.stamp build
 	$(BIN)/python -m pytest tests/python -m gpu
 
-test-packaging: .venv/dev.stamp
+test-packaging: .venv/dev.stamp .venv/frameworks.stamp
 	@sh scripts/install-packages.sh git
 	BATCHFIT_WERROR=$(WERROR) $(BIN)/python -m pytest tests/packaging
 
@@ -91,7 +92,8 @@ lint: .venv/lint.stamp .venv/frameworks.stamp .venv/integrations.stamp build
 	$(BIN)/mypy
 	shellcheck $(SHELL_FILES)
 	@echo clang-tidy; echo $(filter %.cpp,$(CPP_FILES)) | \
-	  xargs -n 1 -P $(JOBS) $(BIN)/clang-tidy --quiet -p build
+	  xargs -n 1 -P $(JOBS) $(BIN)/clang-tidy --quiet -p build \
+	  $(addprefix --extra-arg=-isystem$(CURDIR)/,$(TORCH_INCLUDE) $(TORCH_INCLUDE)/torch/csrc/api/include)
 
 format: .venv/lint.stamp
 	@echo clang-format; $(BIN)/clang-format -i $(CPP_FILES)

@@ -1,9 +1,12 @@
 """The ways a C++ project gets batchfit, and what it is told when a dependency is missing."""
 
+import importlib.util
 import re
 import shutil
+from pathlib import Path
 
-from workspace import WERROR
+import pytest
+from workspace import WERROR, Workspace
 
 PARENT_PROJECT = """
 cmake_minimum_required(VERSION 3.22)
@@ -29,14 +32,22 @@ def check_example(workspace, program):
     assert int(printed["tuned"]) in range(8, 181, 8)
 
 
-def test_install_gives_the_command_and_a_relocatable_package(workspace):
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    """The package in `moved` and a copy of the examples, with the checkout gone."""
+    workspace = Workspace(tmp_path_factory.mktemp("installed"))
     folder = workspace.checkout / "build"
     build(workspace, workspace.checkout, folder, WERROR, *disabled("Python", "GTest"))
     workspace.run("cmake", "--install", folder, "--prefix", workspace.folder / "staged")
     prefix = (workspace.folder / "staged").rename(workspace.folder / "moved")
-    example = shutil.copytree(workspace.checkout / "examples/cpp", workspace.folder / "example")
+    examples = shutil.copytree(workspace.checkout / "examples", workspace.folder / "examples")
     workspace.delete_checkout()
+    return workspace, prefix, examples
 
+
+def test_install_gives_the_command_and_a_relocatable_package(installed):
+    workspace, prefix, examples = installed
+    example = examples / "cpp"
     workspace.check_command(prefix / "bin/batchfit")
     options = disabled("fmt", "nlohmann_json", "CLI11")
     build(workspace, example, example / "build", f"-DCMAKE_PREFIX_PATH={prefix}", *options)
@@ -45,6 +56,29 @@ def test_install_gives_the_command_and_a_relocatable_package(workspace):
     first, second = (workspace.run("env", cache, example / "build/service") for _ in range(2))
     assert "from the cache" not in first
     assert re.match(r"Serving batches of \d+.*from the cache", second, re.DOTALL)
+
+
+def test_a_libtorch_loop_is_tuned_and_then_learns(installed):
+    workspace, prefix, examples = installed
+    example = examples / "libtorch"
+    torch = Path(importlib.util.find_spec("torch").origin).parent
+    options = [f"-DCMAKE_PREFIX_PATH={prefix}", f"-DTORCH_ROOT={torch}"]
+    build(workspace, example, example / "build", *options)
+    output = workspace.run("env", "OMP_NUM_THREADS=1", example / "build/train")
+    printed = dict(line.split(": ", 1) for line in output.splitlines())
+    # A sample's activations alone take half a MiB of the 768.
+    assert 1 <= int(printed["fastest"]) <= int(printed["safe"]) < 1536
+    assert float(printed["last loss"]) < float(printed["first loss"])
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
+def test_the_cuda_example_compiles_and_links(installed):
+    workspace, prefix, examples = installed
+    example = examples / "cuda"
+    build(workspace, example, example / "build", f"-DCMAKE_PREFIX_PATH={prefix}")
+    done = workspace.attempt("env", "CUDA_VISIBLE_DEVICES=", example / "build/smooth")
+    assert done.returncode == 1
+    assert "CUDA" in done.stderr
 
 
 def test_add_subdirectory_gives_the_library_and_installs_nothing(workspace):

@@ -36,7 +36,7 @@ def test_every_flag_is_documented(subcommand, cli):
 def test_the_stubs_list_what_the_classes_have():
     stubs = ast.parse(Path(batchfit.__file__).with_name("_core.pyi").read_text())
     classes = {node.name: node for node in stubs.body if isinstance(node, ast.ClassDef)}
-    for name in ("Measurement", "Trial", "Result", "SizeSummary", "Finding"):
+    for name in ("Measurement", "Trial", "Result", "SizeSummary", "Finding", "Plan"):
         owners = [classes[name], *(classes[base.id] for base in classes[name].bases)]
         declared = {item.name for owner in owners for item in owner.body if item.name[0] != "_"}
         assert declared == {member for member in dir(getattr(batchfit, name)) if member[0] != "_"}
