@@ -13,7 +13,7 @@ PACKAGES := ca-certificates ccache cmake g++ ninja-build python3 python3-dev pyt
   libgmock-dev libgtest-dev librapidcheck-dev
 
 CPP_FILES = $(sort $(shell find include src tests examples -name build -prune -o -name '*.[ch]pp' -print)) \
-  benchmarks/nvml_stand_in.c examples/cuda/smooth.cu
+  benchmarks/nvml_stand_in.c benchmarks/peers/emulated_device.cc examples/cuda/smooth.cu
 TORCH_INCLUDE = $(wildcard .venv/lib/python*/site-packages/torch/include)
 SHELL_FILES = .ci/run $(wildcard scripts/*.sh)
 
@@ -29,7 +29,7 @@ FIXED_ADDRESSES = $$(setarch -R true 2>/dev/null && echo setarch -R)
 
 .NOTPARALLEL:
 .PHONY: build demo test test-cpp test-python test-models test-recipes test-integrations test-gpu test-packaging
-.PHONY: sanitize lint format clean packages
+.PHONY: bench sanitize lint format clean packages
 
 build: .venv/dev.stamp
 	$(LAUNCHER) $(PIP) install --verbose --no-build-isolation --no-deps --no-index \
@@ -71,6 +71,18 @@ test-gpu: .venv/frameworks.stamp build
 test-packaging: .venv/dev.stamp .venv/frameworks.stamp
 	@sh scripts/install-packages.sh git
 	BATCHFIT_WERROR=$(WERROR) $(BIN)/python -m pytest tests/packaging
+
+# For example: make bench BENCH="--curves DIR --tables replayed". See docs/benchmarks.md.
+bench: .venv/peers/stamp build
+	.venv/peers/bin/python benchmarks/bench.py $(BENCH)
+
+# The peers have an environment of their own, which sees the same PyTorch and batchfit as .venv.
+.venv/peers/stamp: scripts/requirements-peers.txt | .venv/frameworks.stamp
+	$(BIN)/python -m venv --clear --without-pip .venv/peers
+	$(PIP) --python .venv/peers install --quiet --no-deps --ignore-requires-python --requirement $<
+	cd .venv/peers/lib/python*/site-packages && echo $(CURDIR)/.venv/lib/python*/site-packages >shared.pth
+	ln -s ../../bin/batchfit .venv/peers/bin/batchfit
+	@touch $@
 
 # Warnings stay warnings here: GCC raises false ones in instrumented code.
 sanitize: packages

@@ -25,6 +25,10 @@ class Curve:
         share = (size - self.sizes[upper - 1]) / (self.sizes[upper] - self.sizes[upper - 1])
         return self.values[upper - 1] + share * (self.values[upper] - self.values[upper - 1])
 
+    def loss_at(self, size: int) -> float:
+        """For a curve of step times: the share of the best throughput that `size` gives away."""
+        return 1 - size / self(size) / max(other / self(other) for other in self.sizes)
+
 
 def _recorded(folder: Path, column: str) -> Iterator[tuple[str, dict[int, float]]]:
     curves: dict[tuple[str, str, str], dict[int, float]] = defaultdict(dict)

@@ -1,17 +1,11 @@
-"""Measure what a sweep itself costs: sampling, and reading a large log.
+"""Measures what a sweep itself costs: sampling, and reading a large log."""
 
-python benchmarks/overhead.py [--log-gigabytes N]
-"""
-
-import argparse
 import os
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
-
-import nvml_stand_in
 
 BATCHFIT = Path(sys.executable).with_name("batchfit")
 PREFIX = "2026-01-31 12:00:00.123456 [I:onnxruntime:Default, bfc_arena.cc:204 Extend] "
@@ -28,11 +22,11 @@ read -r _ _ _ batchfit _ < /proc/$PPID/stat
 """
 
 
-def sweep(script: str, environment: dict[str, str]) -> tuple[float, float, float]:
+def sweep(script: str, environment: dict[str, str], *more: str) -> tuple[float, float, float]:
     """For one timed run of `script`: its seconds, and batchfit's CPU seconds and peak MiB."""
     with tempfile.TemporaryDirectory() as folder:
         command = ["sh", "-c", f"{REPORT_PARENT}mv figures before; {script}\n{REPORT_PARENT}"]
-        options = ["--batch-sizes=1", "--repeats=1", "--from-env", "--quiet"]
+        options = ["--batch-sizes=1", "--repeats=1", "--from-env", "--quiet", *more]
         started = time.perf_counter()
         subprocess.run(
             [BATCHFIT, "sweep", *options, "--", *command],
@@ -57,26 +51,3 @@ def write_log(path: Path, gigabytes: float, coloured: bool) -> int:
     block = "".join(f"{prefix}{line}\n" for line in ARENA_LINES * 1000).encode()
     with path.open("wb") as file:
         return sum(file.write(block) for _ in range(round(gigabytes * 1e9 / len(block))))
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--log-gigabytes", type=float, default=1)
-    gigabytes = parser.parse_args().log_gigabytes
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        library = nvml_stand_in.build(folder / "nvml.so")
-        stand_in = nvml_stand_in.StandIn(library, folder / "nvml.txt", {})
-        for label, environment in (("this machine", {}), ("a stand-in GPU", stand_in.environment)):
-            seconds, cpu, _ = sweep("sleep 15", environment)
-            print(f"sampling at 200 ms, {label:<16}{cpu / seconds:8.2%} of one core", flush=True)
-
-        for label, coloured in (("plain", False), ("with colour codes", True)):
-            megabytes = write_log(folder / "log", gigabytes, coloured) / 1e6
-            seconds, _, peak = sweep(f"cat {folder}/log >&2", {})
-            speed = megabytes / seconds
-            print(f"a {megabytes:.0f} MB log, {label:<19}{speed:6.0f} MB/s in {peak:.0f} MiB")
-
-
-if __name__ == "__main__":
-    main()

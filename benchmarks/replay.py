@@ -22,23 +22,38 @@ CAPACITIES = 50
 GENERATED = 200
 
 
+class Replay:
+    """Steps along a curve, on virtual time: noisy, sometimes disturbed, and slow at a new size."""
+
+    def __init__(self, seconds: Curve, seed: str) -> None:
+        self.seconds = seconds
+        self.spent = 0.0
+        self._rng = random.Random(seed)
+        self._seen: set[int] = set()
+
+    def step(self, size: int) -> float:
+        low = self.seconds.sizes[0]
+        taken = self.seconds(max(size, low)) * min(1, size / low)
+        taken *= math.exp(self._rng.gauss(0, 0.02))
+        taken *= (1.5 if self._rng.random() < 0.02 else 1) * (1 if size in self._seen else 2)
+        self._seen.add(size)
+        self.spent += taken
+        return taken
+
+    def score(self, answer: int) -> tuple[float, float]:
+        """The loss against the true best, and the cost in steps of the largest size."""
+        return self.seconds.loss_at(answer), self.spent / self.seconds.values[-1]
+
+
 def replay_tune(seconds: Curve, seed: str) -> tuple[float, float]:
-    """Return the loss against the true best, and the cost in steps of the largest size."""
-    rng = random.Random(seed)
-    seen: set[int] = set()
-    spent = 0.0
-
-    def step(size: int) -> batchfit.Measurement:
-        nonlocal spent
-        taken = seconds(size) * math.exp(rng.gauss(0, 0.02))
-        taken *= (1.5 if rng.random() < 0.02 else 1) * (1 if size in seen else 2)
-        seen.add(size)
-        spent += taken
-        return batchfit.Measurement(seconds=taken)
-
-    answer = batchfit.tune(step, low=seconds.sizes[0], high=seconds.sizes[-1], tolerance=0)
-    best = max(size / seconds(size) for size in seconds.sizes)
-    return 1 - answer.batch_size / seconds(answer.batch_size) / best, spent / seconds.values[-1]
+    replay = Replay(seconds, seed)
+    answer = batchfit.tune(
+        lambda size: batchfit.Measurement(seconds=replay.step(size)),
+        low=seconds.sizes[0],
+        high=seconds.sizes[-1],
+        tolerance=0,
+    )
+    return replay.score(answer.batch_size)
 
 
 def replay_max(peak: Callable[[int], float], capacity: float, high: int) -> tuple[int, float, bool]:

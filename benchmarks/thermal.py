@@ -4,6 +4,7 @@ import argparse
 import csv
 import statistics
 import warnings
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
@@ -30,11 +31,17 @@ def best_work(machine: Machine) -> float:
     return simulate(plant, plant.all_knowing).mean_threads
 
 
-def control(machine: Machine, seed: int, poll: float = POLL) -> tuple[float, float, float]:
+def batchfit_control(plant: Plant, poll: float) -> Callable[[], int]:
+    controller = batchfit.ThermalController(TARGET, plant.machine.threads, verbose=False)
+    return lambda: controller.update(plant.sensor(), poll)
+
+
+def control(
+    machine: Machine, seed: int, poll: float = POLL, controller: Callable[[Plant, float], Callable[[], int]] = batchfit_control
+) -> tuple[float, float, float]:
     """The share of time too hot, the share of the all-knowing controller's work, the movement."""
     plant = Plant(machine, seed)
-    controller = batchfit.ThermalController(TARGET, machine.threads, verbose=False)
-    score = simulate(plant, lambda: controller.update(plant.sensor(), poll), poll)
+    score = simulate(plant, controller(plant, poll), poll)
     return score.over, score.mean_threads / best_work(machine), score.movement
 
 
@@ -61,15 +68,14 @@ def is_good_answer(machine: Machine, threads: int) -> bool:
 
 
 def print_machines(machines: list[Machine], seeds: int) -> None:
-    print("| Machine | Over | Work | Movement | Best count | Answers | Hottest answer | Search |")
-    print("|---|---|---|---|---|---|---|---|")
+    print("| Machine | Best count | Answers | Hottest answer | Search |")
+    print("|---|---|---|---|---|")
     for machine in machines:
-        over, work, moved = zip(*(control(machine, seed) for seed in range(seeds)), strict=True)
         answers, minutes = zip(*(probe(machine, seed) for seed in range(seeds)), strict=True)
         spread = " to ".join(map(str, sorted({min(answers), max(answers)})))
         print(
-            f"| {machine.name}, {machine.threads} threads | {max(over):.2%} | {min(work):.1%} "
-            f"| {max(moved):.2f} | {machine.most_threads_under(LIMIT)} | {spread} "
+            f"| {machine.name}, {machine.threads} threads "
+            f"| {machine.most_threads_under(LIMIT)} | {spread} "
             f"| {machine.steady(max(answers)):.1f} °C | {statistics.median(minutes):.0f} min |"
         )
 

@@ -30,43 +30,44 @@ class Recurrent(torch.nn.Module):
         return self.head(self.lstm(self.embedding(tokens))[0][:, -1])
 
 
-def tokens(size: int) -> torch.Tensor:
-    return torch.randint(1, VOCABULARY, (size, TOKENS))
+def tokens(size: int, length: int) -> torch.Tensor:
+    return torch.randint(1, VOCABULARY, (size, length))
 
 
 def classes(size: int) -> torch.Tensor:
     return torch.randint(0, 2, (size,))
 
 
-def resnet18() -> tuple[torch.nn.Module, InputFn]:
+def resnet18(length: int = TOKENS) -> tuple[torch.nn.Module, InputFn]:
     import torchvision
 
     model = Classifier(torchvision.models.resnet18(num_classes=10))
-    return model, lambda n: {"x": torch.randn(n, 3, 96, 96), "labels": classes(n)}
+    side = round(96 * (length / TOKENS) ** 0.5)  # As many pixels, in proportion, as tokens.
+    return model, lambda n: {"x": torch.randn(n, 3, side, side), "labels": classes(n)}
 
 
-def distilbert() -> tuple[torch.nn.Module, InputFn]:
+def distilbert(length: int = TOKENS) -> tuple[torch.nn.Module, InputFn]:
     library = _transformers()
     config = library.DistilBertConfig(
         vocab_size=VOCABULARY, dim=256, hidden_dim=1024, n_layers=3, n_heads=4
     )
     return library.DistilBertForSequenceClassification(config), lambda n: {
-        "input_ids": tokens(n),
-        "attention_mask": torch.ones(n, TOKENS, dtype=torch.long),
+        "input_ids": tokens(n, length),
+        "attention_mask": torch.ones(n, length, dtype=torch.long),
         "labels": classes(n),
     }
 
 
-def gpt2() -> tuple[torch.nn.Module, InputFn]:
+def gpt2(length: int = TOKENS) -> tuple[torch.nn.Module, InputFn]:
     library = _transformers()
     config = library.GPT2Config(
         vocab_size=VOCABULARY, n_embd=256, n_layer=2, n_head=4, bos_token_id=0, eos_token_id=0
     )
     model = library.GPT2LMHeadModel(config)
-    return model, lambda n: {"input_ids": tokens(n), "labels": tokens(n)}
+    return model, lambda n: {"input_ids": tokens(n, length), "labels": tokens(n, length)}
 
 
-def t5() -> tuple[torch.nn.Module, InputFn]:
+def t5(length: int = TOKENS) -> tuple[torch.nn.Module, InputFn]:
     library = _transformers()
     config = library.T5Config(
         vocab_size=VOCABULARY,
@@ -77,11 +78,11 @@ def t5() -> tuple[torch.nn.Module, InputFn]:
         decoder_start_token_id=0,
     )
     model = library.T5ForConditionalGeneration(config)
-    return model, lambda n: {"input_ids": tokens(n), "labels": tokens(n)}
+    return model, lambda n: {"input_ids": tokens(n, length), "labels": tokens(n, length)}
 
 
-def lstm() -> tuple[torch.nn.Module, InputFn]:
-    return Classifier(Recurrent()), lambda n: {"x": tokens(n), "labels": classes(n)}
+def lstm(length: int = TOKENS) -> tuple[torch.nn.Module, InputFn]:
+    return Classifier(Recurrent()), lambda n: {"x": tokens(n, length), "labels": classes(n)}
 
 
 def _transformers() -> Any:

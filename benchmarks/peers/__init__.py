@@ -1,0 +1,1 @@
+"""The tables of `make bench`: batchfit and its peers, side by side."""
