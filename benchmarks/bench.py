@@ -9,9 +9,10 @@ from itertools import product
 from pathlib import Path
 
 import curves
-import thermal
 from thermal_model import generated_machine
 from torch_memory import NAMES
+
+import thermal
 
 TABLES = ["largest", "fastest", "replayed", "temperature", "overhead"]
 TOOLS = ["batchfit", "batch-probe", "Lightning", "BatchTune", "Accelerate"]

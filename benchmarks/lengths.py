@@ -66,7 +66,11 @@ def main() -> None:
 
     started = time.perf_counter()
     table = batchfit.torch.find_max_by_length(
-        model, dataset=data, dataloader_kwargs={"collate_fn": collate}, step=step, memory_limit=limit
+        model,
+        dataset=data,
+        dataloader_kwargs={"collate_fn": collate},
+        step=step,
+        memory_limit=limit,
     )
     lengths, worst = table.sample_lengths or [], table[max(table)]
     print(f"{table}, found in {time.perf_counter() - started:.0f} s")

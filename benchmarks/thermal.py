@@ -37,7 +37,10 @@ def batchfit_control(plant: Plant, poll: float) -> Callable[[], int]:
 
 
 def control(
-    machine: Machine, seed: int, poll: float = POLL, controller: Callable[[Plant, float], Callable[[], int]] = batchfit_control
+    machine: Machine,
+    seed: int,
+    poll: float = POLL,
+    controller: Callable[[Plant, float], Callable[[], int]] = batchfit_control,
 ) -> tuple[float, float, float]:
     """The share of time too hot, the share of the all-knowing controller's work, the movement."""
     plant = Plant(machine, seed)

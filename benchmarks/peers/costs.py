@@ -31,7 +31,9 @@ def _milliseconds(work: Callable[[], object], repeats: int, calls: int = 1) -> s
 
 
 def _import(module: str, repeats: int) -> str:
-    script = f"import time; t = time.perf_counter(); import {module}; print(time.perf_counter() - t)"
+    script = (
+        f"import time; t = time.perf_counter(); import {module}; print(time.perf_counter() - t)"
+    )
     command = [sys.executable, "-c", script]
     times = [1000 * float(subprocess.check_output(command)) for _ in range(repeats)]
     return spread(times, ".0f", " ms")
@@ -83,7 +85,10 @@ def _sampling(folder: Path, scale: int) -> dict[str, str]:
     library = nvml_stand_in.build(folder / "nvml.so")
     gpu = nvml_stand_in.StandIn(library, folder / "nvml.txt", {}).environment
     rows = {}
-    for name, environment in (("Sampler CPU; 5 samples a second", {}), ("With a stand-in GPU", gpu)):
+    for name, environment in (
+        ("Sampler CPU; 5 samples a second", {}),
+        ("With a stand-in GPU", gpu),
+    ):
         runs = [sweep("sleep 2", environment, f"--monitor-interval={200 // scale}") for _ in "123"]
         rows[name] = spread((cpu / seconds for seconds, cpu, _ in runs), ".2%")
     return rows
@@ -102,7 +107,8 @@ def _reading(folder: Path, scale: int) -> dict[str, str]:
 def print_table(folder: Path) -> None:
     print_head("Overhead", ["What; the usual size", "Usual", "Ten times"])
     parts: list[Callable[[int], dict[str, str]]] = [_start_up, _engine]
-    for part in (*parts, partial(_sampling, folder), partial(_reading, folder)):
+    parts += [partial(_sampling, folder), partial(_reading, folder)]
+    for part in parts:
         usual, large = map(part, SCALES)
         for name in usual:
             print_row([name, usual[name], large[name]])

@@ -18,7 +18,7 @@ from peers.device import Device
 from peers.table import print_head, print_row, spread
 from peers.truth import largest_and_floor
 
-TOOLS = {"batchfit": tools.batchfit_tune, "BatchTune": tools.batchtune_best}
+TOOLS: dict[str, tools.Tool] = {"batchfit": tools.batchfit_tune, "BatchTune": tools.batchtune_best}
 ROUNDS = 5
 ONNX_TOKENS = 64
 

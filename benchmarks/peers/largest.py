@@ -61,7 +61,9 @@ def measure(
 def _cell(scores: list[Score]) -> str:
     if not scores:
         return "-"
-    answers = {f"{s.run.answer or 'error'}{'' if s.holds or not s.run.answer else '!'}" for s in scores}
+    answers = {
+        f"{s.run.answer or 'error'}{'' if s.holds or not s.run.answer else '!'}" for s in scores
+    }
     return f"{' '.join(sorted(answers))}, {spread((s.ratio for s in scores), '.1f', 'x')}"
 
 

@@ -54,7 +54,6 @@ def _run_here(tool: Tool, case: Case, device: Device) -> Run:
     return Run(answer, seconds, crashes, model == before[0], random_state == before[1])
 
 
-
 def _batchfit_arguments(work: Work) -> dict[str, Any]:
     return {
         "model": work.model,

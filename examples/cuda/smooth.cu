@@ -6,8 +6,8 @@
 #include <memory>
 #include <stdexcept>
 
-#include <batchfit/batchfit.hpp>
 #include <cuda_runtime.h>
+#include <batchfit/batchfit.hpp>
 
 namespace {
 

@@ -3,9 +3,9 @@
 #include <exception>
 #include <iostream>
 
-#include <batchfit/batchfit.hpp>
 #include <torch/nn/modules/linear.h>
 #include <torch/optim/adamw.h>
+#include <batchfit/batchfit.hpp>
 
 namespace {
 
@@ -24,7 +24,8 @@ class Training {
  private:
   torch::nn::Linear encoder_{16, 1024};
   torch::nn::Linear decoder_{1024, 16};
-  torch::optim::AdamW optimizer_{{encoder_->weight, encoder_->bias, decoder_->weight, decoder_->bias}};
+  torch::optim::AdamW optimizer_{
+      {encoder_->weight, encoder_->bias, decoder_->weight, decoder_->bias}};
 };
 
 batchfit::BatchSize choose_batch_size() {

@@ -14,10 +14,10 @@ from torch.utils.data import BatchSampler, DataLoader
 
 
 class Validation(NamedTuple):
-    """The first of `count` validation loaders, and its batch size at each training size."""
+    """The first of `loader_count` validation loaders, and its batch size at each training size."""
 
     loader: DataLoader[Any]
-    count: int
+    loader_count: int
     size_at: Callable[[int], int]
 
 
@@ -45,7 +45,7 @@ class Loaders:
         if (
             not self._follows_attribute
             and self._source.is_module()
-            and trainer.reload_dataloaders_every_n_epochs
+            and trainer.reload_dataloaders_every_n_epochs  # type: ignore[attr-defined]
         ):
             raise ValueError(
                 f"The loaders are made anew during the run, and do not follow `self.{attribute}`. "

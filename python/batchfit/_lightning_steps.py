@@ -36,7 +36,7 @@ class Steps:
     @contextmanager
     def unrecorded(self) -> Iterator[None]:
         """No callback or logger hears of these steps."""
-        trainer = self._trainer
+        trainer: Any = self._trainer
         with ExitStack() as undo:
             undo.callback(setattr, trainer, "callbacks", trainer.callbacks)
             undo.callback(setattr, trainer, "loggers", trainer.loggers)

@@ -33,9 +33,8 @@ class BatchfitSizes(TrainerCallback, ExportableState):
 
 def remember(trainer: Any, tuning: Tuning) -> None:
     trainer.pop_callback(BatchfitSizes)
-    trainer.add_callback(
-        BatchfitSizes(train=tuning.plan and tuning.batch_size, eval=tuning.eval_batch_size)
-    )
+    train = None if tuning.plan is None else tuning.batch_size
+    trainer.add_callback(BatchfitSizes(train=train, eval=tuning.eval_batch_size))
 
 
 def saved_sizes(
@@ -47,7 +46,7 @@ def saved_sizes(
     if checkpoint is None or checkpoint is True:
         found = os.path.isdir(args.output_dir) and get_last_checkpoint(args.output_dir)  # type: ignore[no-untyped-call]
         checkpoint = str(found) if found else False
-    if checkpoint is False:
+    if isinstance(checkpoint, bool):
         return {}
     file = Path(checkpoint) / "trainer_state.json"
     try:

@@ -148,7 +148,7 @@ class BatchSizeTuner(pl.Callback):
                     step=steps.train
                     if stage == "train"
                     else steps.infer(stage, index, len(loaders)),
-                    eval_step=validation and steps.infer("validation", 0, validation.count),
+                    eval_step=validation and steps.infer("validation", 0, validation.loader_count),
                     eval_dataset=validation and validation.loader,
                     device=trainer.strategy.root_device,
                     trace=trace,

@@ -203,7 +203,9 @@ def finished_run():
 def test_a_resumed_run_reuses_the_answer_while_it_fits(most, sizes, restores_callbacks):
     weights, shapes = finished_run(), []
     model = language_model(most, dropout=0, shapes=shapes)
-    trainer = trainer_of(model, restore_callback_states_from_checkpoint=restores_callbacks, **SAVING)
+    trainer = trainer_of(
+        model, restore_callback_states_from_checkpoint=restores_callbacks, **SAVING
+    )
     tuning = tune(trainer, resume_from_checkpoint="run/checkpoint-3")
     assert (sizes_of(trainer), tuning.resumed) == (sizes, most > 64)
     assert not tuning.resumed or len(tuning.result.trials) == 1
@@ -241,7 +243,7 @@ def test_under_ddp_both_ranks_train_as_at_the_smaller_limit():
 
 
 def test_what_cannot_be_tuned_is_named_and_nothing_is_changed():
-    with pytest.raises(TypeError, match="must be a transformers.Trainer"):
+    with pytest.raises(TypeError, match=r"must be a transformers\.Trainer"):
         tune(language_model())
     with pytest.raises(ValueError, match="has no data"):
         tune(transformers.Trainer(language_model(), arguments()))

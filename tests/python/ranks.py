@@ -40,7 +40,7 @@ def on_ranks(function, *arguments, count=2):
 
 
 def as_launched(rank, count=2):
-    """Trainers learn their place from torchrun's variables. The group exists, so no port is used."""
+    """Trainers read torchrun's variables. The group exists, so no port is used."""
     os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), MASTER_ADDR="127.0.0.1")
     os.environ.update(WORLD_SIZE=str(count), LOCAL_WORLD_SIZE=str(count), MASTER_PORT="1")
 

@@ -18,10 +18,10 @@ def wrappers_of(model: torch.nn.Module) -> list[DistributedDataParallel]:
     if not (torch.distributed.is_available() and torch.distributed.is_initialized()):
         return []
     ours = set(map(id, model.parameters()))
-    everything = {id(item): item for item in (*model.modules(), *gc.get_objects())}.values()
+    everything: dict[int, Any] = {id(item): item for item in (*model.modules(), *gc.get_objects())}
     return [
         item
-        for item in everything
+        for item in everything.values()
         if issubclass(type(item), DistributedDataParallel)
         and "reducer" in vars(item)
         and not ours.isdisjoint(map(id, item.parameters()))

@@ -141,7 +141,7 @@ class MicroBatcher:
         if share != 1:
             loss = loss * share
         scaled = loss if self._scaler is None else self._scaler.scale(loss)
-        scaled.backward()  # type: ignore[no-untyped-call]
+        scaled.backward()
         return loss.detach()
 
     def _recover(self) -> None:
@@ -172,7 +172,7 @@ class _Statistics:
         self._copies: list[torch.Tensor] = []
 
     def save(self) -> None:
-        buffers = [holder[name] for holder, name in self._places]
+        buffers: list[Any] = [holder[name] for holder, name in self._places]
         if len(buffers) != len(self._buffers) or any(map(is_not, buffers, self._buffers)):
             self._buffers = buffers
             self._copies = [buffer.detach().clone() for buffer in buffers]

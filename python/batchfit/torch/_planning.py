@@ -54,7 +54,7 @@ def check_goal(goal: object) -> None:
 def choose_size(
     job: Job, goal: Goal, options: dict[str, Any], *, share: int | None = None, saved: object = None
 ) -> Tuning:
-    """The answer divides `share`, a rank's part of the global batch. A `saved` one is tried first."""
+    """The answer divides `share`, a rank's part of the global batch. `saved` is tried first."""
     if type(saved) is int and saved > 0 and (share is None or share % saved == 0):
         try:
             return Tuning(saved, _among(job, "max", [saved], options), resumed=True)

@@ -79,7 +79,7 @@ class Ranks:
         return self.broadcast(self.gather(value))
 
     def nested(self) -> Ranks:
-        store = dist.PrefixStore(self._next_name(), self._store)
+        store = dist.PrefixStore(self._next_name(), self._store)  # type: ignore[attr-defined]
         return Ranks(store, self.rank, self.count, self.timeout, self)
 
     def first_error(self, own: BaseException) -> BaseException:
@@ -201,14 +201,14 @@ def _join(distributed: Any, timeout: Any) -> Ranks | None:
         return None
     team = hashlib.sha256(str(members).encode()).hexdigest()[:16]
     base = f"batchfit/{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}/{team}"
-    store = dist.PrefixStore(f"{base}/{store.add(f'{base}/calls/{rank}', 1)}", store)
+    store = dist.PrefixStore(f"{base}/{store.add(f'{base}/calls/{rank}', 1)}", store)  # type: ignore[attr-defined]
     return Ranks(store, members.index(rank), len(members), float(timeout), None)
 
 
 @cache
 def _launchers_store() -> tuple[Any, int, int]:
     """For a search that comes before init_process_group."""
-    found: tuple[Any, int, int] = next(dist.rendezvous("env://"))
+    found: tuple[Any, int, int] = next(dist.rendezvous("env://"))  # type: ignore[attr-defined]
     return found
 
 
