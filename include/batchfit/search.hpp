@@ -104,6 +104,8 @@ class Search {
 
   /// Whether a forecast that takes `seconds` to make would now save more than that.
   [[nodiscard]] bool wants_forecast(double seconds) const;
+  /// Says that a forecast will be made from the second and third trials, which keeps those small.
+  void await_forecast();
   /// Steers by `forecast` while the trials agree with it, and may change what `ask` gives. An empty
   /// one only counts the `seconds` that were spent on it.
   void use_forecast(Forecast forecast, double seconds);

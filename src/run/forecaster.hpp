@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "batchfit/search.hpp"
 #include "workload/workload.hpp"
@@ -20,6 +21,7 @@ class Forecaster {
   void annotate(const Search& search, Result& result) const;
 
  private:
+  [[nodiscard]] std::pair<BatchSize, BatchSize> choose_sizes(const Search& search) const;
   [[nodiscard]] Forecast trace(const Search& search) const;
 
   std::optional<Tracer> tracer_;

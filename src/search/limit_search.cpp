@@ -153,6 +153,10 @@ std::optional<BatchSize> LimitSearch::climb(BatchSize best) {
   BatchSize size =
       furthest_jump(context_, best, std::ranges::any_of(models, &MemoryPredictor::responds));
   for (const auto& model : models) size = std::min(size, grid.at_most(model->next_size()));
+  if (awaits_forecast_ && context_.log.passing_sizes().size() == 2 && size < grid.last()) {
+    // This trial only has to be traced and to check the trace, and a third of the jump does both.
+    size = std::min(size, grid.at_most(static_cast<double>(std::max(2 * best, size / 3))));
+  }
   if (const auto untried = untried_near(std::max(size, *next), best, grid.last() + 1)) {
     return untried;
   }

@@ -38,6 +38,7 @@ class LimitSearch {
 
   /// Whether the search is still climbing, and has readings to check a forecast against.
   [[nodiscard]] bool can_use_forecast() const;
+  void await_forecast() { awaits_forecast_ = true; }
   void use_forecast(Forecast forecast) {
     forecast_ = std::move(forecast);
     check_forecast();
@@ -69,6 +70,7 @@ class LimitSearch {
   std::optional<Limit> limited_by_;
   std::vector<std::string> warnings_;
   Forecast forecast_;
+  bool awaits_forecast_ = false;
   std::string forecast_contradiction_;
   /// Times that sizes which had passed began to fail.
   int relapses_ = 0;

@@ -62,6 +62,10 @@ class Search::State {
            trials_to_come * TimeModel(context_.log).trial_seconds(*pending_) >= seconds;
   }
 
+  void await_forecast() {
+    if (context_.goal == Goal::max) limit_.await_forecast();
+  }
+
   void use_forecast(Forecast forecast, double seconds) {
     context_.log.spend(seconds);
     limit_.use_forecast(std::move(forecast));
@@ -194,6 +198,7 @@ Search::~Search() = default;
 std::optional<TrialRequest> Search::ask() const { return state_->pending(); }
 Trial Search::tell(TrialReport report) { return state_->tell(std::move(report)); }
 bool Search::wants_forecast(double seconds) const { return state_->wants_forecast(seconds); }
+void Search::await_forecast() { state_->await_forecast(); }
 void Search::use_forecast(Forecast forecast, double seconds) {
   state_->use_forecast(std::move(forecast), seconds);
 }

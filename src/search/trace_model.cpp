@@ -17,6 +17,8 @@ constexpr double least_credible_stretch = 0.4;
 constexpr double most_credible_stretch = 2.6;
 // Just missing the limit costs a second trial of full size, and stopping short costs little.
 constexpr double aim_margin = 0.03;
+// A well measured stretch is trusted for this many times the size that it was measured at.
+constexpr double longest_reach = 12;
 
 // The largest x up to `high` at which `holds`, which is true up to some x and false beyond.
 double last_where(double low, double high, const auto& holds) {
@@ -47,7 +49,6 @@ std::optional<TraceModel> TraceModel::fit(const TrialLog& log, const Forecast& f
   if (!top) return std::nullopt;
 
   model.limit_ = static_cast<double>(*model.latest_.limit_bytes);
-  model.noise_ = std::max(resident_noise, static_cast<double>(model.latest_.granule_bytes));
   model.top_ = *top;
   model.top_bytes_ = static_cast<double>(model.latest_.baseline_bytes) + top->added;
   // The first trial also made the optimizer's state and loaded libraries, which now are baseline.
@@ -69,7 +70,9 @@ std::optional<TraceModel::Point> TraceModel::point_at(BatchSize size) const {
   for (const Record* record : log_->at(size)) {
     if (const auto& reading = record->report.*channel_) {
       point = {static_cast<double>(size),
-               static_cast<double>(reading->needed_bytes() - reading->baseline_bytes)};
+               static_cast<double>(reading->needed_bytes() - reading->baseline_bytes),
+               reading->granule_bytes > 0 ? static_cast<double>(reading->granule_bytes)
+                                          : resident_noise};
     }
   }
   return point;
@@ -89,14 +92,34 @@ double TraceModel::stretch_at(const Point& point, double error) const {
   });
 }
 
+double TraceModel::least_stretch(const Point& point) const {
+  return stretch_at(point, -point.noise);
+}
+
+double TraceModel::most_stretch(const Point& point) const {
+  return stretch_at(point, most_error(point));
+}
+
+// How much more the step may have grown from the anchor to `point` than the readings did.
+double TraceModel::most_error(const Point& point) const {
+  const Point anchor = anchor_.value_or(point);
+  // A kernel's workspace, which no trace sees, may set a small size's peak and not a large one's.
+  // Only an allocator's readings are exact enough to show it.
+  const double unseen = latest_.granule_bytes > 0 ? anchor.added - (*forecast_)(anchor.size) : 0;
+  return std::max(anchor.noise, unseen);
+}
+
 double TraceModel::likely_stretch() const {
-  const double most = stretch_at(top_, noise_);
+  const double most = most_stretch(top_);
   // Along a flat stretch of the curve, the readings give only an upper bound.
-  const bool measured = stretch_at(top_, -noise_) > most / 2;
+  const bool measured = least_stretch(top_) > most / 2;
   const double creep = static_cast<double>(latest_.reserve_bytes) / top_bytes_;
   constexpr double stretch_per_creep = 6;
   double stretch = measured ? most : std::min(most, usual_stretch + stretch_per_creep * creep);
-  if (over_) stretch = std::max(stretch, stretch_at(*over_, noise_));
+  if (over_) stretch = std::max(stretch, most_stretch(*over_));
+  // A trace counts live bytes, so a need for less is believed only far beyond any rounding.
+  const double beyond_rounding = stretch_at(top_, most_error(top_) + resident_noise);
+  stretch = std::max(stretch, std::min(1.0, beyond_rounding));
   return std::max(stretch, least_credible_stretch);
 }
 
@@ -109,17 +132,27 @@ double TraceModel::reach(double bytes, double stretch, double margin) const {
 
 double TraceModel::expected_limit() const { return reach(limit_, likely_stretch()); }
 
+// The smallest size from which the aim is in reach: time spent here is on top of the answer's.
+double TraceModel::calibrating_size(double aim) const {
+  const Point anchor = anchor_.value_or(top_);
+  const double clear_growth = std::max({anchor.noise, top_.noise, resident_noise}) / aim_margin;
+  const double clear =
+      last_where(anchor.size, std::max(anchor.size, aim / worst_stretch),
+                 [&](double size) { return traced_growth(anchor.size, size, 1) <= clear_growth; });
+  // The aim may rise once the stretch is known.
+  return std::max({clear, usual_stretch * usual_stretch * aim / longest_reach, 1.5 * top_.size});
+}
+
 double TraceModel::next_size() const {
   if (!anchor_) return std::min(2 * top_.size, reach(limit_, worst_stretch));
   const double aim = reach(limit_, likely_stretch(), aim_margin);
-  const double most = std::clamp(stretch_at(top_, noise_), least_credible_stretch, worst_stretch);
+  const double most = std::clamp(most_stretch(top_), least_credible_stretch, worst_stretch);
   // One trial at about a quarter of the aim is safe under the worst stretch, and measures it. A
   // smaller one will do if it rose far above the noise, and one on the flat part will not.
-  const double certainty = stretch_at(top_, -noise_) / most;
-  const double near = certainty > 1 - 2 * aim_margin ? 12 : 3 + 4 * certainty;
-  const double calibrating = std::max(aim / worst_stretch, 1.5 * top_.size);
+  const double certainty = least_stretch(top_) / most;
+  const double near = certainty > 1 - 2 * aim_margin ? longest_reach : 3 + 4 * certainty;
   const double size =
-      over_ || near * top_.size >= aim ? aim : std::min(calibrating, reach(limit_, most));
+      over_ || near * top_.size >= aim ? aim : std::min(calibrating_size(aim), reach(limit_, most));
   if (!latest_.capacity_bytes) return size;
   const double clear = reach(static_cast<double>(*latest_.capacity_bytes) / sawtooth, most);
   return std::min(size, std::max(clear, top_.size * short_step));
@@ -145,7 +178,7 @@ std::optional<std::string> TraceModel::contradiction() const {
 
   // Small sizes differ by what libraries cache for each, so only a clear difference counts.
   const Point& point = over_ ? *over_ : top_;
-  const double slack = std::max(2 * noise_, 0.03 * top_bytes_);
+  const double slack = std::max(2 * std::max(point.noise, anchor_->noise), 0.03 * top_bytes_);
   if (stretch_at(point, -slack) <= most_credible_stretch &&
       stretch_at(point, slack) >= least_credible_stretch) {
     return std::nullopt;

@@ -32,6 +32,8 @@ class TraceModel final : public MemoryPredictor {
     double size = 0;
     /// The peak and its reserve, above what was held before the trial.
     double added = 0;
+    /// Up to this much of that may be rounding or chance.
+    double noise = 0;
   };
 
   TraceModel(const TrialLog& log, const Forecast& forecast) : log_(&log), forecast_(&forecast) {}
@@ -41,7 +43,11 @@ class TraceModel final : public MemoryPredictor {
   /// The stretch at which the trace grows from the anchor to `point` as the readings did, given an
   /// `error` in those.
   [[nodiscard]] double stretch_at(const Point& point, double error) const;
+  [[nodiscard]] double least_stretch(const Point& point) const;
+  [[nodiscard]] double most_stretch(const Point& point) const;
+  [[nodiscard]] double most_error(const Point& point) const;
   [[nodiscard]] double likely_stretch() const;
+  [[nodiscard]] double calibrating_size(double aim) const;
   /// The size at which the peak reaches `bytes`, less a `margin` of the way there.
   [[nodiscard]] double reach(double bytes, double stretch, double margin = 0) const;
 
@@ -50,7 +56,6 @@ class TraceModel final : public MemoryPredictor {
   Channel channel_ = nullptr;
   MemoryReading latest_;
   double limit_ = 0;
-  double noise_ = 0;
   /// The largest size that passed, and its whole peak.
   Point top_;
   double top_bytes_ = 0;

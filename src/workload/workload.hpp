@@ -18,6 +18,7 @@ struct Tracer {
   /// Throws TraceError if the step cannot be traced.
   std::function<AllocationLog(BatchSize)> record;
   /// About how long two records take. Zero asks for a trace even where it does not pay.
+  /// Infinite while it is still recording the first trials.
   std::function<double()> seconds;
 };
 

@@ -15,7 +15,7 @@ class PretendGpu:
         self.total, self.others, self.fraction = total, others, fraction
         self.context = 300
         self.outside = 0
-        self.allocated = self.reserved = self.peak = 0
+        self.allocated = self.reserved = self.peak = self.peak_allocated = 0
         self.crashes = 0
         self.queued_error = self.sticky_error = None
         self.indices = set()
@@ -35,6 +35,7 @@ class PretendGpu:
         self.allocated += amount
         self.reserved += segments
         self.peak = max(self.peak, self.reserved)
+        self.peak_allocated = max(self.peak_allocated, self.allocated)
 
     def check(self, index=None):
         self.indices |= {index} - {None}
@@ -51,7 +52,7 @@ class PretendGpu:
 
     def reset_peak(self, index):
         self.check(index)
-        self.peak = self.reserved
+        self.peak, self.peak_allocated = self.reserved, self.allocated
 
     def mem_get_info(self, index):
         self.check(index)
@@ -84,6 +85,7 @@ class PretendGpu:
                 "get_per_process_memory_fraction": lambda index: self.fraction,
                 "memory_reserved": lambda index: self.reserved * MIB,
                 "max_memory_reserved": lambda index: self.peak * MIB,
+                "max_memory_allocated": lambda index: self.peak_allocated * MIB,
                 "reset_peak_memory_stats": self.reset_peak,
                 "mem_get_info": self.mem_get_info,
             }

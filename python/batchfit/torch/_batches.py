@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from batchfit._any_framework import require_plain_function
-from batchfit._core import Result
+from batchfit._core import Result, TraceError
 from batchfit.torch._nested import tensors_in
 from batchfit.torch._step import wrong_device
 
@@ -122,6 +122,17 @@ class MadeBatches(Batches):
 
 def shapes_of(batch: object) -> Shapes:
     return [tuple(tensor.shape) for tensor in tensors_in(batch)]
+
+
+def require_proportion(one: tuple[int, Shapes], other: tuple[int, Shapes]) -> None:
+    """For a trace, each length of two batches must be the same, or follow their sizes."""
+    lengths = [length for shape in one[1] for length in shape]
+    others = [length for shape in other[1] for length in shape]
+    if len(lengths) != len(others) or any(
+        first != second and first * other[0] != second * one[0]
+        for first, second in zip(lengths, others, strict=True)
+    ):
+        raise TraceError("the shapes of its inputs vary from batch to batch")
 
 
 def form_of(value: Any) -> str:

@@ -10,6 +10,7 @@ from batchfit._harness import Device, DeviceMemory
 
 # The caching allocator opens segments of this size for all but tiny and large tensors.
 _SEGMENT_BYTES = 20 * 2**20
+_BLOCK_BYTES = 512
 
 
 class CachingDevice(Device):
@@ -40,13 +41,16 @@ class CachingDevice(Device):
         held = self._api.memory_reserved(self._index)
         free, total = self._free_and_total(held)
         fraction = getattr(self._api, "get_per_process_memory_fraction", lambda _: 1)(self._index)
+        peak = self._api.max_memory_reserved(self._index)
+        # Rounding can have added no more than what tensors left unused.
+        unused = peak - self._api.max_memory_allocated(self._index)
         return DeviceMemory(
             pool_bytes=held,
-            pool_peak_bytes=self._api.max_memory_reserved(self._index),
+            pool_peak_bytes=peak,
             free_bytes=free,
             total_bytes=total,
             pool_cap_bytes=int(fraction * total) if fraction < 1 else None,
-            granule_bytes=_SEGMENT_BYTES,
+            granule_bytes=min(max(unused, _BLOCK_BYTES), _SEGMENT_BYTES),
         )
 
     def _free_and_total(self, held: int) -> tuple[int, int]:

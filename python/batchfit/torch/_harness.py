@@ -16,7 +16,7 @@ import torch
 from batchfit._core import Measurement, Result, TraceError
 from batchfit._harness import Allocations, DeviceMemory, Goal, Harness
 from batchfit.torch._advice import LoadingTime, advise
-from batchfit.torch._batches import Shapes, shapes_of
+from batchfit.torch._batches import Shapes, require_proportion, shapes_of
 from batchfit.torch._collectives import CollectiveDeadline, needs_collectives, reshard
 from batchfit.torch._compiler import compilations
 from batchfit.torch._containers import Containers
@@ -25,6 +25,7 @@ from batchfit.torch._loader import LoadedBatches
 from batchfit.torch._ranks import RankError
 from batchfit.torch._snapshot import Snapshot
 from batchfit.torch._trainers import Trainers
+from batchfit.torch._warmup_trace import WarmUpTrace
 
 if TYPE_CHECKING:
     from batchfit.torch._job import Job
@@ -32,6 +33,8 @@ if TYPE_CHECKING:
 # Measured on ResNet-18 and small transformers, for two records together.
 _TRACE_SECONDS_PER_OPERATION = 7e-4
 _TRACER_IMPORT_SECONDS = 1.0
+# However cheap a trace is, trials as short as this go on to the exact limit without one.
+_LEAST_TRACE_SECONDS = 0.07
 
 
 class TorchHarness(Harness):
@@ -63,10 +66,13 @@ class TorchHarness(Harness):
         self._operations = 0
         self._untraceable: str | None = None
         self._traced: tuple[int, Shapes] | None = None
+        self._warm_ups = WarmUpTrace()
         self._compilations = compilations()
         self._steps_in_trial = 0
         self._warming = False
         self._failed = False
+        # A trial has passed, and has made what a step makes only once.
+        self._is_steady = False
         self._loading: defaultdict[int, LoadingTime] = defaultdict(LoadingTime)
 
     def step(self, batch_size: int) -> Measurement | None:
@@ -116,6 +122,7 @@ class TorchHarness(Harness):
             reshard(self._job.modules)
         if self._failed:
             self._trainers.recover()
+        self._is_steady |= not self._failed
         self._snapshot.drop_leftovers()
         self._steps_in_trial = 0
         gc.collect()
@@ -132,10 +139,16 @@ class TorchHarness(Harness):
     def trace_seconds(self) -> float:
         if self._job.trace is True:
             return 0
+        if self._traces_warm_ups():
+            return _LEAST_TRACE_SECONDS if self._warm_ups.is_complete else math.inf
         importing = 0 if "torch._dynamo" in sys.modules else _TRACER_IMPORT_SECONDS
-        return importing + _TRACE_SECONDS_PER_OPERATION * max(self._operations, 100)
+        recording = _TRACE_SECONDS_PER_OPERATION * self._operations
+        return importing + max(recording, _LEAST_TRACE_SECONDS)
 
     def trace(self, batch_size: int) -> Allocations:
+        if self._traces_warm_ups() and self._warm_ups.has(batch_size):
+            return self._warm_ups.allocations(batch_size)
+
         from batchfit.torch._trace import tracing
 
         if compilations() != self._compilations:
@@ -179,6 +192,10 @@ class TorchHarness(Harness):
             if kind in self._unwatched:
                 returned = self._watch(work, batch.pop())
                 self._unwatched.remove(kind)
+            elif self._is_steady and self._warm_ups.wants(batch_size) and self._traces_warm_ups():
+                self._warming = True
+                with self._warm_ups.recording(batch_size, batch):
+                    returned = _figures(work(batch.pop()))
             else:
                 returned = _figures(work(batch.pop()))
         finally:
@@ -187,6 +204,11 @@ class TorchHarness(Harness):
         for device in self._job.adapters:
             device.synchronize()
         return returned, waited
+
+    def _traces_warm_ups(self) -> bool:
+        """A warm-up shows no evaluation, and compiled code must not run under a watcher."""
+        plain = self._job.eval_step is None and not self._is_collective and compilations() == 0
+        return plain and self._job.trace == "auto"
 
     def _next_batch(self, kind: str, batch_size: int) -> object:
         if kind == "step":
@@ -237,19 +259,10 @@ class TorchHarness(Harness):
         except Exception as error:
             raise TraceError(f"no batch of {batch_size} could be made for it") from error
         earlier, self._traced = self._traced, (batch_size, shapes_of(batch))
-        if earlier is not None and not _in_proportion(*earlier, *self._traced):
-            raise TraceError("the shapes of its inputs vary from batch to batch")
+        if earlier is not None:
+            require_proportion(earlier, self._traced)
         return batch
 
 
 def _figures(returned: object) -> Measurement | None:
     return returned if isinstance(returned, Measurement) else None
-
-
-def _in_proportion(size: int, shapes: Shapes, other_size: int, other_shapes: Shapes) -> bool:
-    lengths = [length for shape in shapes for length in shape]
-    others = [length for shape in other_shapes for length in shape]
-    return len(lengths) == len(others) and all(
-        one == other or one * other_size == other * size
-        for one, other in zip(lengths, others, strict=True)
-    )

@@ -1,9 +1,7 @@
 """Records a step's allocations under fake tensors, which have shapes and no memory."""
 
-import gc
 import logging
 import warnings
-import weakref
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -17,6 +15,7 @@ from torch.utils._foreach_utils import _foreach_supported_types as clipping_fore
 
 from batchfit._core import TraceError
 from batchfit._harness import Allocations
+from batchfit.torch._allocations import AllocationLog, collector_paused
 from batchfit.torch._containers import Containers
 from batchfit.torch._dispatch import Watcher, made_by, uncompiled, written_by
 from batchfit.torch._nested import map_tensors, tensors_in
@@ -32,14 +31,12 @@ class Recorder(Watcher):
     def __init__(self, device: torch.device | None) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self._device = device
-        self._sizes: list[int] = []
-        self._events: list[int] = []
-        self._live: dict[int, weakref.ref[Any]] = {}
+        self._log = AllocationLog()
         self._stand_ins: dict[int, torch.Tensor] = {}
         self.hides_workspace = False
 
     def allocations(self) -> Allocations:
-        return list(self._sizes), list(self._events)
+        return self._log.allocations()
 
     def stand_in(self, real: torch.Tensor) -> torch.Tensor:
         """The one fake that replaces `real` wherever it is held."""
@@ -74,27 +71,12 @@ class Recorder(Watcher):
             _refuse_real_tensors(func, args, kwargs)
         result = func(*args, **kwargs)
         for tensor in made_by(func, result):
-            self._log(tensor)
+            if tensor.layout != torch.strided:
+                raise TraceError("it makes sparse tensors")
+            self._log.add(tensor)
         if func.__name__.startswith(_RECURRENT_KERNELS):
             self.hides_workspace = True
         return result
-
-    def _log(self, tensor: torch.Tensor) -> None:
-        if tensor.layout != torch.strided:
-            raise TraceError("it makes sparse tensors")
-        storage = tensor.untyped_storage()
-        key = storage._cdata
-        if key in self._live:
-            return
-        self._sizes.append(storage.nbytes())
-        number = len(self._sizes)
-        self._events.append(number)
-
-        def freed(_: object) -> None:
-            self._events.append(-number)
-            del self._live[key]
-
-        self._live[key] = weakref.ref(storage, freed)
 
 
 @contextmanager
@@ -129,10 +111,7 @@ def _quieten(undo: ExitStack) -> None:
     logger = logging.getLogger(fake_tensor.__name__)
     undo.callback(setattr, logger, "disabled", logger.disabled)
     logger.disabled = True
-    # The collector would free cycles at other moments in each record.
-    if gc.isenabled():
-        undo.callback(gc.enable)
-        gc.disable()
+    undo.enter_context(collector_paused())
     # On a GPU, real tensors take the multi-tensor kernels, which need more memory.
     for supported in (optimizer_foreach_types, clipping_foreach_types):
         supported.append(fake_tensor.FakeTensor)

@@ -1,0 +1,83 @@
+"""Traces the warm-up steps of small trials, which run anyway and are not timed."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+
+from batchfit._core import TraceError
+from batchfit._harness import Allocations
+from batchfit.torch._allocations import AllocationLog, collector_paused
+from batchfit.torch._batches import Shapes, require_proportion, shapes_of
+from batchfit.torch._dispatch import Watcher, made_by
+from batchfit.torch._nested import tensors_in
+from batchfit.torch._vault import is_plain
+
+
+class _Observer(Watcher):
+    """Never raises, since the step is a real one."""
+
+    def __init__(self) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.log = AllocationLog()
+        self.flaw: str | None = None
+
+    def __torch_dispatch__(
+        self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        result = func(*args, **(kwargs or {}))
+        self.note(made_by(func, result))
+        if _has_shape_from_values(func, args):
+            self.flaw = "the shape of a tensor depends on the values of another"
+        return result
+
+    def note(self, tensors: Iterator[torch.Tensor]) -> None:
+        for tensor in tensors:
+            if is_plain(tensor):
+                self.log.add(tensor)
+            else:
+                self.flaw = "it makes sparse, quantized or sharded tensors"
+
+
+class WarmUpTrace:
+    """Logs at the two sizes after the first that passed, which the engine then asks for."""
+
+    def __init__(self) -> None:
+        self._logs: dict[int, Allocations] = {}
+        self._shapes: dict[int, Shapes] = {}
+        self._flaw: str | None = None
+
+    @property
+    def is_complete(self) -> bool:
+        return len(self._logs) == 2
+
+    def has(self, batch_size: int) -> bool:
+        return batch_size in self._logs
+
+    def wants(self, batch_size: int) -> bool:
+        return batch_size > 1 and not self.is_complete and not self.has(batch_size)
+
+    @contextmanager
+    def recording(self, batch_size: int, batch: list[object]) -> Iterator[None]:
+        """`batch` is a list, which the step empties so that it can free its inputs."""
+        observer, shapes = _Observer(), shapes_of(batch)
+        observer.note(tensors_in(batch))
+        with collector_paused(), observer:
+            yield
+        self._logs[batch_size] = observer.log.allocations()
+        self._shapes[batch_size] = shapes
+        self._flaw = self._flaw or observer.flaw
+
+    def allocations(self, batch_size: int) -> Allocations:
+        if self._flaw:
+            raise TraceError(self._flaw)
+        require_proportion(*self._shapes.items())
+        return self._logs[batch_size]
+
+
+def _has_shape_from_values(func: Any, args: Any) -> bool:
+    # Indexing is tagged for the sake of masks alone.
+    if func is torch.ops.aten.index.Tensor:
+        return any(index.dtype in (torch.bool, torch.uint8) for index in tensors_in(args[1]))
+    return torch.Tag.dynamic_output_shape in getattr(func, "tags", ())
