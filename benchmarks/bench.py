@@ -46,6 +46,7 @@ def main() -> None:
     given = parse()
     # Set before PyTorch loads. One thread keeps CPU time meaningful, and forking safe.
     os.environ["OMP_NUM_THREADS"] = "1"
+    os.environ["TRANSFORMERS_VERBOSITY"] = "error"
     warnings.simplefilter("ignore")
     from peers import costs, fastest, largest, replayed, temperature
     from peers.cases import Case
