@@ -59,7 +59,7 @@ def main() -> None:
             for model, mode, room in product(models, given.modes, rooms)
         ]
 
-    long = [Case("gpt2", "train", 2304, 64), Case("distilbert", "infer", 1024, 64)]
+    long = [Case("gpt2", "train", 2560, 64), Case("distilbert", "infer", 1024, 64)]
     long = [] if given.short else long
     long = [case for case in long if case.model in given.models and case.mode in given.modes]
     with tempfile.TemporaryDirectory() as folder:
