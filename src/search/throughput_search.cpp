@@ -12,7 +12,7 @@ namespace batchfit {
 namespace {
 
 // The price of time: one step at the largest size must be expected to gain this much throughput.
-constexpr double gain_worth_a_step = 0.00015;
+constexpr double gain_worth_a_step = 0.0001;
 // In steps of the largest size. The choice gets what the climb leaves of a usual search.
 constexpr double usual_search = 19;
 constexpr double least_effort = 4;
