@@ -1,4 +1,4 @@
-"""Measures what a sweep itself costs: sampling, and reading a large log."""
+"""What a sweep itself costs, for the overhead table of bench.py."""
 
 import os
 import subprocess

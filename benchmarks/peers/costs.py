@@ -83,21 +83,24 @@ def _engine(scale: int) -> dict[str, str]:
 
 def _sampling(folder: Path, scale: int) -> dict[str, str]:
     library = nvml_stand_in.build(folder / "nvml.so")
-    gpu = nvml_stand_in.StandIn(library, folder / "nvml.txt", {}).environment
+    gpu = nvml_stand_in.StandIn(library, folder / "nvml.txt", {"busy": 0}).environment
     rows = {}
     for name, environment in (
         ("Sampler CPU; 5 samples a second", {}),
         ("With a stand-in GPU", gpu),
     ):
-        runs = [sweep("sleep 2", environment, f"--monitor-interval={200 // scale}") for _ in "123"]
+        runs = [
+            sweep(f"sleep {15 / scale}", environment, f"--monitor-interval={200 // scale}")
+            for _ in "123"
+        ]
         rows[name] = spread((cpu / seconds for seconds, cpu, _ in runs), ".2%")
     return rows
 
 
 def _reading(folder: Path, scale: int) -> dict[str, str]:
     rows = {}
-    for name, coloured in (("Reading a log; 50 MB", False), ("With colour codes", True)):
-        megabytes = write_log(folder / "log", 0.05 * scale, coloured) / 1e6
+    for name, coloured in (("Reading a log; 100 MB", False), ("With colour codes", True)):
+        megabytes = write_log(folder / "log", 0.1 * scale, coloured) / 1e6
         runs = [sweep(f"cat {folder}/log >&2", {}) for _ in range(3)]
         speed = spread((megabytes / seconds for seconds, _, _ in runs), ".0f", " MB/s")
         rows[name] = f"{speed}, in {max(peak for _, _, peak in runs):.0f} MiB"

@@ -1,12 +1,7 @@
 """Find the largest safe and the fastest batch size, and the load that stays cool."""
 
 from importlib import import_module
-from types import ModuleType
-from typing import TYPE_CHECKING
 
-from batchfit._batch_probe import cached_probe, clear_cache, probe, probe_batch_size
-from batchfit._batchtune import find_best_batch_size, find_max_batch_size
-from batchfit._controller import ThermalController
 from batchfit._core import (
     Finding,
     Measurement,
@@ -23,14 +18,19 @@ from batchfit._core import (
     sweep,
     tune,
 )
-from batchfit._jobs import ThermalJobManager
-from batchfit._stream import map_batches
-from batchfit._thread_probe import ThreadResult, ThreadTrial, measure_threads, probe_threads
 
+# Type checkers take this for typing's, which costs more to import than all of batchfit.
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from batchfit import lightning as lightning
     from batchfit import torch as torch
     from batchfit import transformers as transformers
+    from batchfit._batch_probe import cached_probe, clear_cache, probe, probe_batch_size
+    from batchfit._batchtune import find_best_batch_size, find_max_batch_size
+    from batchfit._controller import ThermalController
+    from batchfit._jobs import ThermalJobManager
+    from batchfit._stream import map_batches
+    from batchfit._thread_probe import ThreadResult, ThreadTrial, measure_threads, probe_threads
 
 __all__ = [
     "Finding",
@@ -62,9 +62,27 @@ __all__ = [
     "tune",
 ]
 
+# These load on first use: PyTorch takes seconds to import, and the standard library tens of ms.
+_INTEGRATIONS = ("lightning", "torch", "transformers")
+_NAMES_BY_MODULE = {
+    "_batch_probe": ("cached_probe", "clear_cache", "probe", "probe_batch_size"),
+    "_batchtune": ("find_best_batch_size", "find_max_batch_size"),
+    "_controller": ("ThermalController",),
+    "_jobs": ("ThermalJobManager",),
+    "_stream": ("map_batches",),
+    "_thread_probe": ("ThreadResult", "ThreadTrial", "measure_threads", "probe_threads"),
+}
 
-def __getattr__(name: str) -> ModuleType:
-    # On first use, since importing PyTorch takes seconds.
-    if name in ("lightning", "torch", "transformers"):
+
+def __getattr__(name: str) -> object:
+    if name in _INTEGRATIONS:
         return import_module(f"batchfit.{name}")
+    for module, names in _NAMES_BY_MODULE.items():
+        if name in names:
+            found = globals()[name] = getattr(import_module(f"batchfit.{module}"), name)
+            return found
     raise AttributeError(f"module 'batchfit' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -231,3 +231,17 @@ def test_import_loads_no_framework_and_exits_without_leaks(tmp_path):
         [sys.executable, "-c", source], cwd=tmp_path, capture_output=True, check=True
     )
     assert (done.stdout, done.stderr) == (b"False\n", b"")
+
+
+def test_importing_loads_only_the_engine_and_every_name_is_there():
+    source = """
+import sys
+before = set(sys.modules)
+import batchfit
+print(*sorted(name for name in set(sys.modules) - before if "batchfit" in name or name == "typing"))
+assert set(batchfit.__all__) <= set(dir(batchfit))
+from batchfit import *
+assert probe_batch_size is batchfit.probe_batch_size and not hasattr(batchfit, "absent")
+"""
+    loaded = subprocess.check_output([sys.executable, "-c", source], text=True)
+    assert loaded.split() == ["batchfit", "batchfit._core"]
