@@ -53,7 +53,7 @@ test-python: .venv/frameworks.stamp build
 	$(BIN)/python -m pytest tests/python -m "not gpu and not models and not recipes" --numprocesses 2
 
 test-models: .venv/frameworks.stamp build
-	$(BIN)/python -m pytest tests/python -m models
+	$(BIN)/python -m pytest tests/python -m models --numprocesses 2
 
 # llama.cpp is not in Debian. Without micromamba, or a llama-bench on PATH, its recipe is skipped.
 test-recipes: .venv/frameworks.stamp .venv/recipes.stamp build

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterable
 from importlib import import_module
 from pathlib import Path
-from statistics import mean, median
+from statistics import mean
 
 import numpy
 from overhead import BATCHFIT
@@ -29,7 +29,8 @@ def sweep(step: Callable[[int], float], largest: int, answers: Iterable[int]) ->
     sizes = sorted(size for size in {*grid, largest, *answers} if size <= largest)
     step(largest)
     rounds = [{size: step(size) for size in sizes} for _ in range(ROUNDS)]
-    return {size: size / median(seconds[size] for seconds in rounds) for size in sizes}
+    # Other programs only ever slow a step down.
+    return {size: size / min(seconds[size] for seconds in rounds) for size in sizes}
 
 
 def _loss(rates: dict[int, float], answer: int | None) -> float:

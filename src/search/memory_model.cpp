@@ -35,6 +35,9 @@ std::optional<MemoryModel> MemoryModel::fit(const TrialLog& log, Channel channel
   }
   if (!model.latest_.limit_bytes) return std::nullopt;
   model.limit_ = static_cast<double>(*model.latest_.limit_bytes);
+  // An allocator's limit may be all that the device has, so its rounding must not decide a trial.
+  if (model.latest_.granule_bytes > 0) model.rounding_ = resident_noise;
+  model.limit_ -= model.rounding_;
   model.sampled_ = channel == &TrialReport::host;
 
   const std::vector<BatchSize> sizes = log.passing_sizes();
@@ -109,7 +112,7 @@ double MemoryModel::fixed_bytes() const {
   if (slope(0) > 0 && slope(1) > slope(0) / 2) {
     trust = std::clamp(std::log2(growing / added / 0.01) / 3, 0.0, 1.0);
   }
-  return baseline + trust * std::max(0.0, added - growing);
+  return baseline - rounding_ + trust * std::max(0.0, added - growing - rounding_);
 }
 
 // k times the batch needs at most k times the memory that can grow.
@@ -127,9 +130,9 @@ double MemoryModel::jump_to(double bytes) const {
     return slope(0) > 0 ? along_curve(bytes) : std::max(proportional_bound(bytes), 2 * top().size);
   }
   // The bound is a worst case, so it may use the margin that a limit normally leaves. But not just
-  // past a knee, where the slope is understated and the margin would be spent for certain.
+  // past a knee, where the slope is understated, nor on an allocator, which may have no margin.
   const bool past_knee = slope(0) > 0 && slope(1) <= slope(0) / 2;
-  const double bound = proportional_bound(bytes * (past_knee ? 1 : 1.08));
+  const double bound = proportional_bound(bytes * (past_knee || rounding_ > 0 ? 1 : 1.08));
   // A peak that stays flat just under the limit for size after size must not make the search creep.
   constexpr std::ptrdiff_t patient_sizes = 11;
   const auto overdue = static_cast<double>(std::ssize(trend_) - patient_sizes);
@@ -177,9 +180,9 @@ bool MemoryModel::is_worth_trying(BatchSize size) const {
     if (over_) reach = std::min(std::max(reach, toward(*over_, bytes)), over_->size - 1);
     return reach * (1 + 1e-9) >= std::max(static_cast<double>(size), top().size * (1 + least_gain));
   };
-  // Resident memory is too noisy for small gains. Other readings are followed to the last size,
-  // and a size that only their scatter speaks for is tried if it is a gain at all.
-  if (sampled_) return reaches(limit_, 0.02);
+  // Resident memory is too noisy for small gains, and an allocator's too coarse. Other readings are
+  // followed to the last size, and one that only their scatter speaks for is tried if it is a gain.
+  if (sampled_ || rounding_ > 0) return reaches(limit_, 0.02);
   return reaches(limit_, 0) || reaches(limit_ + scatter(), 0.002);
 }
 

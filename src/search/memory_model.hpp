@@ -48,6 +48,8 @@ class MemoryModel final : public MemoryPredictor {
   std::optional<Point> over_;
   MemoryReading latest_;
   double limit_ = 0;
+  /// What an allocator's readings, the baseline included, may overstate.
+  double rounding_ = 0;
   double growth_ = 0;
   /// The smallest size with exactly the peak of the largest.
   double level_since_ = 0;

@@ -180,7 +180,8 @@ std::optional<std::string> TraceModel::contradiction() const {
   const Point& point = over_ ? *over_ : top_;
   const double slack = std::max(2 * std::max(point.noise, anchor_->noise), 0.03 * top_bytes_);
   if (stretch_at(point, -slack) <= most_credible_stretch &&
-      stretch_at(point, slack) >= least_credible_stretch) {
+      stretch_at(point, std::max(slack, most_error(point) + resident_noise)) >=
+          least_credible_stretch) {
     return std::nullopt;
   }
   const double real = point.added - anchor_->added;

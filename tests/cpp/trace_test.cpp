@@ -87,6 +87,39 @@ RC_GTEST_PROP(TraceModel, StaysUnderTheLimitWithOneLargeTrial, ()) {
   RC_ASSERT(large == 1);
 }
 
+// Its pool rounds up to pages, and a kernel's workspace sets the peak of small sizes.
+RC_GTEST_PROP(TraceModel, NeverOverfillsAPoolWhoseReadingsAreRounded, ()) {
+  const auto between = [](Bytes least, Bytes most) {
+    return *rc::gen::resize(100, rc::gen::inRange(least, most));
+  };
+  constexpr Bytes page = 2 * mebibyte;
+  const auto paged = [](Bytes bytes) { return (bytes + page - 1) / page * page; };
+  const Bytes weights = between(mebibyte, 200 * mebibyte);
+  const Bytes workspace = between(0, 12 * mebibyte);
+  const Bytes each = between(mebibyte / 8, 2 * mebibyte);
+  const Bytes limit = paged(weights + between(80 * mebibyte, 800 * mebibyte));
+
+  Search search(Goal::max, {.memory_limit = limit, .headroom = 0});
+  const bool traced = *rc::gen::arbitrary<bool>();
+  if (traced) search.await_forecast();
+  for (int trials = 0; search.ask(); ++trials) {
+    if (traced && trials == 3) {
+      search.use_forecast([=](double size) { return static_cast<double>(each) * size; }, 0);
+    }
+    const auto request = search.ask();
+    if (!request) break;
+    const Bytes live = weights + std::max(workspace, each * request->batch_size);
+    RC_LOG() << request->batch_size << " " << search.forecast_contradiction() << "\n";
+    RC_ASSERT(live <= limit);
+    TrialReport report = Simulated{.seconds = [](BatchSize) { return 1.0; }}.run(*request);
+    report.device = MemoryReading{.peak_bytes = paged(live),
+                                  .baseline_bytes = paged(weights),
+                                  .granule_bytes = std::max<Bytes>(512, paged(live) - live)};
+    search.tell(report);
+  }
+  RC_ASSERT(search.result().batch_size >= (limit - weights) / each * 88 / 100);
+}
+
 TEST(TraceModel, AForecastThatIsFarOffIsDroppedAndTheAnswerIsExact) {
   const Simulated workload{
       .peak = [](BatchSize size) { return static_cast<double>((500 + 10 * size) * mebibyte); }};

@@ -88,6 +88,30 @@ def test_an_untraceable_step_falls_back_to_trials(inside, reason):
     assert not isinstance(mask(4), FakeTensor)
 
 
+@pytest.mark.parametrize(
+    "inside", [lambda x: x, lambda x: x * x.sum().item(), lambda x: torch.from_numpy(x.numpy())]
+)
+def test_warm_ups_are_traced_with_real_tensors_so_a_step_may_read_them(inside):
+    kinds = set()
+    result = search(Wide(inside), extra=lambda loss: kinds.add(type(loss)), trace="auto")
+    assert (result.workload["method"], kinds) == ("trace", {torch.Tensor})
+    assert 280 <= result.batch_size <= 300
+    assert [trial.batch_size for trial in result.trials if trial.batch_size > 80] == [int(result)]
+
+
+@pytest.mark.parametrize(
+    ("inside", "reason"),
+    [
+        (lambda x: x[x[:, 0] > 0], "depends on the values"),
+        (lambda x: sum(row for row in x), "operations change"),
+    ],
+)
+def test_warm_ups_that_show_no_pattern_leave_it_to_trials(inside, reason):
+    result = search(Wide(inside), memory_limit="200MiB", trace="auto")
+    assert (result.batch_size, result.workload["method"]) == (100, "trials")
+    assert reason in result.workload["method_reason"]
+
+
 def test_no_fake_reaches_the_users_own_records():
     losses = []
     result = search(Wide(), extra=lambda loss: losses.append(loss.detach()), high=8)
@@ -182,10 +206,8 @@ def test_an_estimate_says_what_it_cannot_know():
         batchfit.torch.estimate(Wide(), inputs, memory="90%")
 
 
-# One of them is quick enough for `make test`.
-@pytest.mark.parametrize(
-    "name", [pytest.param(n, marks=[] if n == "gpt2" else pytest.mark.models) for n in NAMES]
-)
+@pytest.mark.models
+@pytest.mark.parametrize("name", NAMES)
 def test_twenty_real_steps_fit_and_a_quarter_more_does_not(name):
     figures = in_fresh_process(name, "--room=500", "--trace", pinned=True)
     assert figures["peak"] <= figures["limit"] < figures["larger_peak"]
