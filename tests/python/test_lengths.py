@@ -209,8 +209,17 @@ def test_each_bucket_is_exact_and_later_ones_take_fewer_trials(cost):
     assert dict(table) == {length: 4 * 10**7 // cost(length) for length in LENGTHS}
     trials = [trial for result in table.results.values() for trial in result.trials]
     assert {trial.outcome for trial in trials} == {"ok"}
-    apart = [trial for length in LENGTHS for trial in search([length]).results[length].trials]
-    assert len(trials) < len(apart)
+    apart = {length: len(search([length]).results[length].trials) for length in LENGTHS}
+    assert all(len(table.results[length].trials) <= apart[length] for length in LENGTHS)
+    assert len(trials) < sum(apart.values())
+
+
+def test_an_expected_size_that_is_right_takes_three_trials():
+    def step(size):
+        return Measurement(seconds=1, peak_bytes=10**7 + 1000 * size)
+
+    result = batchfit.find_max(step, memory_limit=2 * 10**7, expected_size=10_000)
+    assert (result.batch_size, len(result.trials)) == (10_000, 3)
 
 
 def test_a_table_needs_no_memory_signal():
