@@ -96,6 +96,7 @@ sanitize: packages
 	$(FIXED_ADDRESSES) build/sanitize-threads/batchfit_concurrency_tests
 
 # clang-tidy needs the build's flags and generated header, and goes last as the slowest.
+# PyTorch bundles another {fmt}, so its headers are searched last.
 lint: .venv/lint.stamp .venv/frameworks.stamp .venv/integrations.stamp build
 	@sh scripts/install-packages.sh shellcheck
 	@echo clang-format; $(BIN)/clang-format --dry-run --Werror $(CPP_FILES)
@@ -105,7 +106,7 @@ lint: .venv/lint.stamp .venv/frameworks.stamp .venv/integrations.stamp build
 	shellcheck $(SHELL_FILES)
 	@echo clang-tidy; echo $(filter %.cpp,$(CPP_FILES)) | \
 	  xargs -n 1 -P $(JOBS) $(BIN)/clang-tidy --quiet -p build \
-	  $(addprefix --extra-arg=-isystem$(CURDIR)/,$(TORCH_INCLUDE) $(TORCH_INCLUDE)/torch/csrc/api/include)
+	  $(addprefix --extra-arg=-idirafter$(CURDIR)/,$(TORCH_INCLUDE) $(TORCH_INCLUDE)/torch/csrc/api/include)
 
 format: .venv/lint.stamp
 	@echo clang-format; $(BIN)/clang-format -i $(CPP_FILES)

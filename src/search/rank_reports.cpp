@@ -34,10 +34,10 @@ void slow_down_to(const TrialReport& other, TrialReport& merged) {
   if (other.warmup.size() > merged.warmup.size()) merged.warmup = other.warmup;
   const auto count = std::min(std::ssize(other.steps), std::ssize(merged.steps));
   merged.steps.erase(merged.steps.begin(), merged.steps.end() - count);
-  std::transform(merged.steps.begin(), merged.steps.end(), other.steps.end() - count,
-                 merged.steps.begin(), [](const StepTime& one, const StepTime& another) {
-                   return another.seconds > one.seconds ? another : one;
-                 });
+  auto another = other.steps.end() - count;
+  for (StepTime& step : merged.steps) {
+    step = std::ranges::max(step, *another++, {}, &StepTime::seconds);
+  }
 }
 
 // A size that is too large anywhere outweighs one that is too small, and a certain failure a doubt.

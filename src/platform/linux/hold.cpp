@@ -24,14 +24,15 @@ bool has_child_signal(const std::filesystem::path& file, std::string_view label)
   if (at == std::string::npos) return false;
   std::uint64_t mask = 0;
   std::from_chars(text.data() + at + label.size(), text.data() + text.size(), mask, 16);
-  return (mask >> (SIGCHLD - 1) & 1U) != 0;
+  return (mask >> unsigned{SIGCHLD - 1} & 1U) != 0;
 }
 
 bool detach(pid_t thread) {
   siginfo_t stop{};
   if (ptrace(PTRACE_GETSIGINFO, thread, nullptr, &stop) != 0) return false;
   // A signal that came just before the interrupt has stopped it instead, and must not be lost.
-  const long signal = stop.si_code >> 8 == PTRACE_EVENT_STOP ? 0 : stop.si_signo;
+  const unsigned event = static_cast<unsigned>(stop.si_code) >> 8U;
+  const long signal = event == PTRACE_EVENT_STOP ? 0 : stop.si_signo;
   return ptrace(PTRACE_DETACH, thread, nullptr, signal) == 0;
 }
 
