@@ -251,12 +251,12 @@ void note_no_effect(const NoEffect& found, Result& result) {
 void note_idle_steps(Result& result) {
   constexpr double idle_seconds = 10e-6;
   constexpr BatchSize large = 16384;
+  // One trial is enough: a busy machine slows steps down, and nothing speeds them up.
   const auto is_idle = [&](const Trial& trial) {
-    return trial.batch_size >= large && trial.outcome == Outcome::ok &&
-           trial.seconds < idle_seconds;
+    return trial.batch_size >= std::max(large, result.max_batch_size / 2) &&
+           trial.outcome == Outcome::ok && trial.seconds < idle_seconds;
   };
-  const auto largest = std::ranges::find(result.trials, result.max_batch_size, &Trial::batch_size);
-  if (result.goal == Goal::max || largest == result.trials.end() || !is_idle(*largest)) return;
+  if (result.goal == Goal::max || std::ranges::none_of(result.trials, is_idle)) return;
   result.warnings.push_back(formatted(
       "The batch size has no effect above {}: a step takes next to no time at any size, so its "
       "throughput means nothing. If it returns a generator or a future, run that to its end.",

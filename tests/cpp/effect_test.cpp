@@ -57,5 +57,25 @@ TEST(NoEffect, OneDisturbedRunIsRepeated) {
   EXPECT_EQ(no_effect_above({1, 16, 64, 256}, seconds, constant), 1);
 }
 
+bool is_called_idle(const std::vector<std::pair<BatchSize, double>>& step_seconds) {
+  Result result;
+  result.goal = Goal::tune;
+  result.max_batch_size = step_seconds.back().first;
+  for (const auto& [size, seconds] : step_seconds) {
+    Trial& trial = result.trials.emplace_back();
+    trial.batch_size = size;
+    trial.outcome = Outcome::ok;
+    trial.seconds = seconds;
+  }
+  note_idle_steps(result);
+  return !result.warnings.empty();
+}
+
+TEST(NoEffect, IdleStepsAreKnownByTheirQuickestLargeTrial) {
+  EXPECT_TRUE(is_called_idle({{1, 4e-6}, {65536, 40e-6}, {65536, 2e-6}}));
+  EXPECT_FALSE(is_called_idle({{1, 4e-6}, {16384, 8e-6}, {65536, 30e-6}}));
+  EXPECT_FALSE(is_called_idle({{1, 4e-6}, {64, 4e-6}}));
+}
+
 }  // namespace
 }  // namespace batchfit

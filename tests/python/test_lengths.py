@@ -14,7 +14,19 @@ from torch_helpers import OOM
 
 import batchfit
 from batchfit import Measurement
-from batchfit.torch import LengthBatchSampler, LengthTable, _sample_sizes, find_max_by_length
+from batchfit.torch import (
+    LengthBatchSampler,
+    LengthTable,
+    _advice,
+    _sample_sizes,
+    find_max_by_length,
+)
+
+
+@pytest.fixture(autouse=True)
+def instant_loading(monkeypatch):
+    """The model is so small that the loader's share of a step would be a matter of chance."""
+    monkeypatch.setattr(_advice.LoadingTime, "share", 0)
 
 
 class Padded(nn.Module):
@@ -149,6 +161,12 @@ def test_a_sampler_of_a_subset_is_not_charged_for_the_rest():
     assert largest(one_long(), settings={"sampler": list(range(1000))}).batch_size == 320
 
 
+def sampling_warning(result):
+    """A trial may also meet a sample that the survey missed, which has a warning of its own."""
+    (warning,) = (text for text in result.warnings if "only sampled" in text)
+    return warning
+
+
 @pytest.fixture
 def slow_reading(monkeypatch):
     ticks = count()
@@ -158,12 +176,12 @@ def slow_reading(monkeypatch):
 
 def test_data_that_was_only_sampled_says_so_and_known_lengths_avoid_it(slow_reading):
     data = one_long(417)
-    (warning,) = largest(data).warnings
+    warning = sampling_warning(largest(data))
     assert "only sampled: 11 of 1,001 samples" in warning
     assert "`sample_lengths`" in warning
     known = largest(data, sample_lengths=torch.tensor([len(row) for row in data]))
     assert (known.batch_size, known.warnings) == (32, [])
-    (warning,) = largest(Stream(lambda: (torch.ones(1 + n % 100) for n in count()))).warnings
+    warning = sampling_warning(largest(Stream(lambda: (torch.ones(1 + n % 100) for n in count()))))
     assert "the first 151 samples were looked at, and a heavier one may exist" in warning
 
 

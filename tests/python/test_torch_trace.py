@@ -15,6 +15,12 @@ from batchfit.torch import estimate, find_max
 MIB = 2**20
 
 
+@pytest.fixture(autouse=True)
+def nothing_compiled():
+    """Warm-ups are not traced in a process that holds compiled code, as other tests leave it."""
+    torch.compiler.reset()
+
+
 class Wide(nn.Module):
     """Each sample takes 1 MiB in one tensor, and nothing else is of any size."""
 
