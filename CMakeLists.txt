@@ -23,6 +23,7 @@ option(BATCHFIT_INSTALL "Add install rules" ${PROJECT_IS_TOP_LEVEL})
 option(BATCHFIT_FETCH_DEPENDENCIES "Download the dependencies that the system lacks" ON)
 option(BATCHFIT_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(BATCHFIT_SANITIZE_THREADS "Build with ThreadSanitizer" OFF)
+option(BATCHFIT_UNITY "Compile each folder as one unit" ON)
 option(BATCHFIT_WERROR "Treat compiler warnings as errors" OFF)
 
 set(CMAKE_CXX_STANDARD 20)

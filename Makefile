@@ -35,8 +35,7 @@ build: .venv/dev.stamp
 	$(LAUNCHER) $(PIP) install --verbose --no-build-isolation --no-deps --no-index \
 	  --config-settings build-dir=build \
 	  --config-settings cmake.define.BATCHFIT_BUILD_TESTS=ON \
-	  --config-settings cmake.define.BATCHFIT_WERROR=$(WERROR) \
-	  --config-settings cmake.define.CMAKE_EXPORT_COMPILE_COMMANDS=ON .
+	  --config-settings cmake.define.BATCHFIT_WERROR=$(WERROR) .
 
 demo: build
 	$(BIN)/python examples/make_model.py build/demo.onnx
@@ -95,7 +94,7 @@ sanitize: packages
 	cmake --build build/sanitize-threads --target batchfit_concurrency_tests
 	$(FIXED_ADDRESSES) build/sanitize-threads/batchfit_concurrency_tests
 
-# clang-tidy needs the build's flags and generated header, and goes last as the slowest.
+# clang-tidy needs the flags of each file on its own, and goes last as the slowest.
 # PyTorch bundles another {fmt}, so its headers are searched last.
 lint: .venv/lint.stamp .venv/frameworks.stamp .venv/integrations.stamp build
 	@sh scripts/install-packages.sh shellcheck
@@ -104,8 +103,11 @@ lint: .venv/lint.stamp .venv/frameworks.stamp .venv/integrations.stamp build
 	$(BIN)/ruff check .
 	$(BIN)/mypy
 	shellcheck $(SHELL_FILES)
+	cmake -S . -B build/lint --log-level=WARNING -DCMAKE_EXPORT_COMPILE_COMMANDS=ON \
+	  -DBATCHFIT_UNITY=OFF -DBATCHFIT_BUILD_TESTS=ON -DBATCHFIT_BUILD_PYTHON=ON \
+	  -DBATCHFIT_WERROR=$(WERROR) -DPython_EXECUTABLE=$(CURDIR)/$(BIN)/python
 	@echo clang-tidy; echo $(filter %.cpp,$(CPP_FILES)) | \
-	  xargs -n 1 -P $(JOBS) $(BIN)/clang-tidy --quiet -p build \
+	  xargs -n 1 -P $(JOBS) $(BIN)/clang-tidy --quiet -p build/lint \
 	  $(addprefix --extra-arg=-idirafter$(CURDIR)/,$(TORCH_INCLUDE) $(TORCH_INCLUDE)/torch/csrc/api/include)
 
 format: .venv/lint.stamp

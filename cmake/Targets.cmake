@@ -1,8 +1,12 @@
 # Appends to `variable` the .cpp files that lie directly in the given folders.
 function(batchfit_glob variable)
-  list(TRANSFORM ARGN REPLACE "(.+)" "${PROJECT_SOURCE_DIR}/\\1/*.cpp" OUTPUT_VARIABLE patterns)
-  file(GLOB found CONFIGURE_DEPENDS ${patterns})
-  set(${variable} ${${variable}} ${found} PARENT_SCOPE)
+  foreach(folder IN LISTS ARGN)
+    file(GLOB found CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/${folder}/*.cpp")
+    string(MAKE_C_IDENTIFIER "${folder}" group)
+    set_source_files_properties(${found} PROPERTIES UNITY_GROUP ${group})
+    list(APPEND ${variable} ${found})
+  endforeach()
+  set(${variable} ${${variable}} PARENT_SCOPE)
 endfunction()
 
 # Writes `template` to generated/, with each @NAME@ replaced by the given file of that stem.
@@ -18,6 +22,8 @@ endfunction()
 
 # What all of batchfit's own targets share: private headers, warnings and sanitizers.
 function(batchfit_configure_target target)
+  # Most of a file's compile time goes to templates that its neighbours need too.
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${BATCHFIT_UNITY} UNITY_BUILD_MODE GROUP)
   target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}/src")
   # Header-only, so that neither a wheel nor the installed library depends on them.
   target_link_libraries(${target} PRIVATE
@@ -30,6 +36,10 @@ function(batchfit_configure_target target)
     if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION MATCHES "^12\\.")
       # GCC 12 sees an overlap in `"text" + std::string` where there is none.
       target_compile_options(${target} PRIVATE -Wno-restrict)
+    endif()
+    if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND BATCHFIT_UNITY)
+      # GCC takes a source that another includes for a header.
+      target_compile_options(${target} PRIVATE -Wno-subobject-linkage)
     endif()
     if(BATCHFIT_WERROR)
       target_compile_options(${target} PRIVATE -Werror)

@@ -12,7 +12,7 @@ namespace {
 
 // Utilization is the share of time in which the GPU, or its memory, did anything at all. It says
 // nothing of how much, so no title is firmer than "probably".
-struct Verdict {
+struct Bottleneck {
   std::string_view kind;
   bool is_problem;
   std::string_view title;
@@ -20,23 +20,23 @@ struct Verdict {
   std::string_view advice;
 };
 
-constexpr Verdict idle{"gpu_idle", true, "The GPU was hardly used",
-                       "Either the work ran elsewhere, or it was too short to be seen.",
-                       "Check the provider or device that the workload uses, and --gpu."};
-constexpr Verdict memory_bound{
+constexpr Bottleneck idle{"gpu_idle", true, "The GPU was hardly used",
+                          "Either the work ran elsewhere, or it was too short to be seen.",
+                          "Check the provider or device that the workload uses, and --gpu."};
+constexpr Bottleneck memory_bound{
     "memory_bound", false, "Probably memory-bound",
     "Memory was busy for more of the time than kernels ran. That measures time, not bandwidth.",
     "A larger batch is unlikely to help. Lower precision or fused operators move fewer bytes."};
-constexpr Verdict compute_bound{
+constexpr Bottleneck compute_bound{
     "compute_bound", false, "Probably compute-bound",
     "A kernel ran nearly all the time, though not necessarily on all of the GPU.",
     "A larger batch has little left to gain. Lower precision or an optimizing compiler may."};
-constexpr Verdict starved{
+constexpr Bottleneck starved{
     "starved", true, "Possibly starved of input",
     "The GPU was idle for much of the time. A command's start-up counts in that too.",
     "Speed up decoding and loading, overlap them with the model, or use a longer input."};
 
-const Verdict* verdict_on(const SizeSummary& size) {
+const Bottleneck* bottleneck_at(const SizeSummary& size) {
   const Usage usage = usage_at(size);
   if (!usage.average_gpu_percent || !size.items_per_second) return nullptr;
   const double gpu = *usage.average_gpu_percent;
@@ -49,21 +49,21 @@ const Verdict* verdict_on(const SizeSummary& size) {
 
 // Small sizes leave any GPU idle, so only the answer and those above it are judged.
 void judge_utilization(Result& result, const SizeSummary& answer) {
-  for (const Verdict* verdict : {&idle, &memory_bound, &compute_bound, &starved}) {
+  for (const Bottleneck* bottleneck : {&idle, &memory_bound, &compute_bound, &starved}) {
     const SizeSummary* first = nullptr;
     std::vector<std::string> sizes;
     for (const SizeSummary& size : result.sizes) {
-      if (size.batch_size < answer.batch_size || verdict_on(size) != verdict) continue;
+      if (size.batch_size < answer.batch_size || bottleneck_at(size) != bottleneck) continue;
       if (first == nullptr) first = &size;
       sizes.push_back(std::to_string(size.batch_size));
     }
     if (first == nullptr) continue;
     result.findings.push_back(
-        {std::string(verdict->kind), verdict->is_problem, first->batch_size,
-         formatted("{} at batch size {}", verdict->title, list_in_words(sizes)),
+        {std::string(bottleneck->kind), bottleneck->is_problem, first->batch_size,
+         formatted("{} at batch size {}", bottleneck->title, list_in_words(sizes)),
          formatted("At {}:{} {}", first->batch_size, describe_utilization(*first),
-                   verdict->meaning),
-         std::string(verdict->advice)});
+                   bottleneck->meaning),
+         std::string(bottleneck->advice)});
   }
 }
 
@@ -97,7 +97,7 @@ void find_throttling(Result& result) {
 }
 
 void describe_energy(Result& result, const SizeSummary& answer) {
-  if (!answer.joules_per_item || verdict_on(answer) == &idle) return;
+  if (!answer.joules_per_item || bottleneck_at(answer) == &idle) return;
   const SizeSummary* least = &answer;
   for (const SizeSummary& size : result.sizes) {
     if (is_ranked(size) && size.joules_per_item && size.joules_per_item < least->joules_per_item) {

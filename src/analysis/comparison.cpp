@@ -12,7 +12,6 @@ namespace batchfit {
 namespace {
 
 using Figure = Change::Figure;
-using Verdict = Change::Verdict;
 
 std::string hardware_of(const Result& result) {
   const auto device = result.workload.find("device");
@@ -25,9 +24,10 @@ void judge(Change& change, double max_drop) {
   const auto share = change.share();
   if (!share) return;
   constexpr double rounding = 1e-12;
-  change.verdict = Verdict::allowed;
+  change.verdict = Change::Verdict::allowed;
   if (-*share > max_drop + rounding) {
-    change.verdict = -*share > change.noise.value_or(0) ? Verdict::dropped : Verdict::within_noise;
+    change.verdict = -*share > change.noise.value_or(0) ? Change::Verdict::dropped
+                                                        : Change::Verdict::within_noise;
   }
 }
 
@@ -38,7 +38,7 @@ bool met_a_limit(const Result& result) {
 }
 
 Change compare_largest(const Result& before, const Result& after, Comparison& comparison) {
-  Change change{.figure = Figure::largest_size,
+  Change change{.figure = Figure::max_batch_size,
                 .before = static_cast<double>(before.max_batch_size),
                 .after = static_cast<double>(after.max_batch_size)};
   // A search under a memory limit stops when it could gain less than this.
@@ -46,7 +46,7 @@ Change compare_largest(const Result& before, const Result& after, Comparison& co
   judge(change, comparison.max_drop);
   if (!met_a_limit(after) && after.max_batch_size > 0 &&
       after.max_batch_size < before.max_batch_size) {
-    change.verdict = Verdict::unknown;
+    change.verdict = Change::Verdict::unknown;
     comparison.notes.push_back(
         formatted("The new search met no limit up to {}, so larger sizes may still fit.",
                   after.max_batch_size));
@@ -130,7 +130,7 @@ Change compare_memory(const Result& before, const Result& after) {
     change.after = static_cast<double>(later.at(size));
     change.before_size = change.after_size = size;
   }
-  if (change.share()) change.verdict = Verdict::shown;
+  if (change.share()) change.verdict = Change::Verdict::shown;
   return change;
 }
 
@@ -142,7 +142,7 @@ std::optional<double> Change::share() const {
 }
 
 bool Comparison::has_drop() const {
-  return std::ranges::count(changes, Verdict::dropped, &Change::verdict) > 0;
+  return std::ranges::count(changes, Change::Verdict::dropped, &Change::verdict) > 0;
 }
 
 std::vector<std::string> obstacles_between(const Result& before, const Result& after) {

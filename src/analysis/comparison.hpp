@@ -10,7 +10,7 @@ namespace batchfit {
 
 /// One figure in two results.
 struct Change {
-  enum class Figure { largest_size, throughput, memory };
+  enum class Figure { max_batch_size, throughput, memory };
   enum class Verdict {
     /// It is missing from a result, or is only a bound there.
     unknown,

@@ -82,7 +82,7 @@ Controller& controller_in(const nb::capsule& handle) {
 
 Regulator& regulator_in(const nb::capsule& handle) { return controller_in(handle).regulator(); }
 
-auto without_gil(void (Regulator::*member)()) {
+auto unlocked_call(void (Regulator::*member)()) {
   return [member](const nb::capsule& handle) {
     Regulator& regulator = regulator_in(handle);
     const nb::gil_scoped_release released;
@@ -100,8 +100,8 @@ int update(const nb::capsule& handle, nb::handle temperature, nb::handle dt) {
 
 void bind_controller(nb::module_& module) {
   module.def("open_controller", open_controller);
-  module.def("start_controller", without_gil(&Regulator::start));
-  module.def("stop_controller", without_gil(&Regulator::stop));
+  module.def("start_controller", unlocked_call(&Regulator::start));
+  module.def("stop_controller", unlocked_call(&Regulator::stop));
   module.def(
       "feed_controller",
       [](const nb::capsule& handle, nb::handle reading) { controller_in(handle).feed(reading); },

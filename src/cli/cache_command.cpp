@@ -20,22 +20,23 @@ std::string date_of(std::int64_t seconds) {
                    static_cast<unsigned>(date.month()), static_cast<unsigned>(date.day()));
 }
 
-std::string row(const auto& size, const auto& largest, std::string_view limit,
-                std::string_view date, std::string_view name) {
+std::string entry_row(const auto& size, const auto& largest, std::string_view limit,
+                      std::string_view date, std::string_view name) {
   return formatted("{:>7} {:>8}  {:<13}  {:<10}  {}\n", size, largest, limit, date, name);
 }
 
 std::string render(const Cache::Item& item) {
   if (!item.entry) {
-    return row("-", "-", "-", "-",
-               item.file.filename().string() + " (damaged, or from a later release)");
+    return entry_row("-", "-", "-", "-",
+                     item.file.filename().string() + " (damaged, or from a later release)");
   }
   const std::string& key = item.entry->key;
   const Result& result = item.entry->result;
   constexpr std::size_t longest_name = 100;
-  return row(result.batch_size, result.max_batch_size,
-             result.limited_by ? to_string(*result.limited_by) : "-", date_of(item.entry->created),
-             one_line(key.substr(0, key.find('\n')), longest_name));
+  return entry_row(result.batch_size, result.max_batch_size,
+                   result.limited_by ? to_string(*result.limited_by) : "-",
+                   date_of(item.entry->created),
+                   one_line(key.substr(0, key.find('\n')), longest_name));
 }
 
 std::string entries(std::size_t count) {
@@ -62,7 +63,7 @@ void run_cache_command(const CacheArguments& arguments) {
     return;
   }
   std::string text = formatted("{} in {}\n", entries(items.size()), folder);
-  if (!items.empty()) text += "\n" + row("answer", "largest", "limited by", "found", "key");
+  if (!items.empty()) text += "\n" + entry_row("answer", "largest", "limited by", "found", "key");
   for (const Cache::Item& item : items) text += render(item);
   print_output(text);
 }

@@ -12,16 +12,16 @@ namespace {
 
 using Figure = Change::Figure;
 using Verdict = Change::Verdict;
-using Row = std::array<std::string, 6>;
+using Cells = std::array<std::string, 6>;
 
 std::string title_of(Figure figure, const std::string& unit) {
-  if (figure == Figure::largest_size) return "Largest size";
+  if (figure == Figure::max_batch_size) return "Largest size";
   return figure == Figure::memory ? "Peak memory" : "Throughput, " + one_line(unit) + "/s";
 }
 
 std::string cell(Figure figure, std::optional<double> value, BatchSize size) {
   if (!value) return "-";
-  if (figure == Figure::largest_size) return formatted("{:.0f}", *value);
+  if (figure == Figure::max_batch_size) return formatted("{:.0f}", *value);
   return formatted(
       "{} at {}",
       figure == Figure::memory ? format_bytes(static_cast<Bytes>(*value)) : format_rate(*value),
@@ -39,8 +39,8 @@ const char* word_for(Verdict verdict) {
   return "";
 }
 
-std::vector<Row> rows_of(const Comparison& comparison, const std::string& unit) {
-  std::vector<Row> rows{{"", "Old", "New", "Change", "Noise", "Verdict"}};
+std::vector<Cells> rows_of(const Comparison& comparison, const std::string& unit) {
+  std::vector<Cells> rows{{"", "Old", "New", "Change", "Noise", "Verdict"}};
   for (const Change& change : comparison.changes) {
     const auto share = change.share();
     rows.push_back(
@@ -57,7 +57,7 @@ std::string conclusion_of(const Comparison& comparison) {
   for (const Change& change : comparison.changes) {
     if (change.verdict != Verdict::dropped) continue;
     dropped += dropped.empty() ? "The " : " and the ";
-    dropped += change.figure == Figure::largest_size ? "largest size" : "throughput";
+    dropped += change.figure == Figure::max_batch_size ? "largest size" : "throughput";
   }
   return formatted("{} dropped by more than {} and beyond the noise.",
                    dropped.empty() ? "Nothing" : dropped, format_percent(comparison.max_drop));
@@ -78,15 +78,15 @@ std::string escape_markdown(std::string_view text) {
 
 std::string render_changes(const Comparison& comparison, const std::string& unit,
                            const Style& style) {
-  const std::vector<Row> rows = rows_of(comparison, unit);
+  const std::vector<Cells> rows = rows_of(comparison, unit);
   std::array<std::size_t, 5> widths{};
-  for (const Row& row : rows) {
+  for (const Cells& row : rows) {
     for (std::size_t column = 0; column < widths.size(); ++column) {
       widths.at(column) = std::max(widths.at(column), row.at(column).size());
     }
   }
   std::string text;
-  for (const Row& row : rows) {
+  for (const Cells& row : rows) {
     std::string line = formatted("{:<{}}", row[0], widths[0]);
     for (std::size_t column = 1; column < widths.size(); ++column) {
       line += formatted("  {:>{}}", row.at(column), widths.at(column));
@@ -103,7 +103,7 @@ std::string render_changes(const Comparison& comparison, const std::string& unit
 
 std::string render_changes_as_markdown(const Comparison& comparison, const std::string& unit) {
   std::string text;
-  for (const Row& row : rows_of(comparison, unit)) {
+  for (const Cells& row : rows_of(comparison, unit)) {
     const bool is_header = text.empty();
     for (const std::string& value : row) {
       text += formatted("| {0}{1}{0} ", value == word_for(Verdict::dropped) ? "**" : "",

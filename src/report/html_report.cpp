@@ -48,7 +48,7 @@ std::string headline(const Result& result) {
                    result.batch_size);
 }
 
-std::string render_figures(const Result& result) {
+std::string render_key_figures(const Result& result) {
   std::string text;
   const auto add = [&](std::string_view name, const std::string& value, const std::string& note) {
     text += formatted("<div>{}<dd>{}{}</dd></div>", element("dt", name), escape_html(value),
@@ -86,7 +86,7 @@ std::string render_header(const Result& result) {
   if (const auto config = config_advice(result)) {
     text += formatted("<p>{} {}</p>", escape_html(config->first), element("code", config->second));
   }
-  return "<header>" + text + render_figures(result) + "</header>\n";
+  return "<header>" + text + render_key_figures(result) + "</header>\n";
 }
 
 std::string render_findings(const Result& result) {

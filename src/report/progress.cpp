@@ -10,8 +10,6 @@
 namespace batchfit {
 namespace {
 
-constexpr std::string_view clear_line = "\r\x1b[K";
-
 std::string verdict_of(const Trial& trial) {
   const std::string text = formatted("batch {}: {}", trial.batch_size, to_string(trial.outcome));
   const bool timed = trial.outcome == Outcome::ok && trial.items_per_second;

@@ -6,18 +6,13 @@
 #include "core/text.hpp"
 
 namespace batchfit {
-namespace {
-
-constexpr const char* clear_line = "\r\x1b[K";
-
-}  // namespace
 
 void StatusLine::show(std::string text) {
   if (!style_.live) return;
   // A line that wraps cannot be redrawn.
   text = printable(text.substr(0, static_cast<std::size_t>(std::max(style_.columns - 1, 1))));
   if (text == shown_) return;
-  write_text(stream_, clear_line + text);
+  write_text(stream_, std::string(clear_line) + text);
   shown_ = std::move(text);
 }
 

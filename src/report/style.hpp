@@ -6,6 +6,9 @@
 
 namespace batchfit {
 
+/// Erases the line that a live terminal is drawing.
+inline constexpr std::string_view clear_line = "\r\x1b[K";
+
 /// What the stream being written to can show.
 struct Style {
   enum class Ink { bold = 1, faint = 2, red = 31, green = 32, yellow = 33, cyan = 36 };

@@ -44,8 +44,8 @@ const ThreadTrial* trial_of(const ThreadResult& result, std::optional<int> threa
   return found == result.trials.end() ? nullptr : &*found;
 }
 
-std::string render_row(const ThreadTrial& trial, double best_rate, const ThreadResult& result,
-                       const Style& style) {
+std::string render_count(const ThreadTrial& trial, double best_rate, const ThreadResult& result,
+                         const Style& style) {
   std::string row = formatted("{:>7} {:>10}", trial.threads,
                               trial.items_per_second ? format_rate(*trial.items_per_second) : "-");
   if (result.max_temp) {
@@ -97,7 +97,7 @@ std::string render_trials(const ThreadResult& result, const Style& style) {
   text += style.paint(Ink::bold, formatted("threads    items/s{}    trial",
                                            result.max_temp ? "  peak °C   steady °C" : ""));
   for (const ThreadTrial& trial : trials) {
-    text.append("\n").append(render_row(trial, best_rate, result, style));
+    text.append("\n").append(render_count(trial, best_rate, result, style));
   }
   return text + "\n\n";
 }

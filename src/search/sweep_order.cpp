@@ -19,7 +19,7 @@ namespace {
 
 constexpr std::size_t most_sizes = 1000;
 
-SearchContext make_context(const Options& options, WarmUp warm_up) {
+SearchContext sweep_context(const Options& options, WarmUp warm_up) {
   if (options.batch_sizes.empty()) {
     throw OptionError("A sweep needs `batch_sizes`, such as 64,96,128.");
   }
@@ -59,7 +59,7 @@ bool is_certain(const Record& record) {
 }  // namespace
 
 SweepOrder::SweepOrder(const Options& options, WarmUp warm_up, const std::vector<Trial>& earlier)
-    : context_(make_context(options, warm_up)) {
+    : context_(sweep_context(options, warm_up)) {
   for (std::optional size = context_.grid.first(); size; size = context_.grid.above(*size)) {
     sizes_.push_back(*size);
   }

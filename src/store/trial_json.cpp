@@ -26,15 +26,15 @@ auto fields_of(RankReport& value) {
 }
 
 template <typename Value>
-Json written(Value& value) {
+Json packed(Value& value) {
   if constexpr (requires { fields_of(value); }) {
-    return std::apply([](auto&... fields) { return Json::array({written(fields)...}); },
+    return std::apply([](auto&... fields) { return Json::array({packed(fields)...}); },
                       fields_of(value));
   } else if constexpr (requires { value.has_value(); }) {
-    return value ? written(*value) : Json();
+    return value ? packed(*value) : Json();
   } else if constexpr (std::is_same_v<Value, std::vector<StepTime>>) {
     Json list = Json::array();
-    for (StepTime& step : value) list.push_back(written(step));
+    for (StepTime& step : value) list.push_back(packed(step));
     return list;
   } else {
     return Json(value);
@@ -59,7 +59,7 @@ void read(const Json& json, Value& value) {
 
 Json request_json(const TrialRequest& request) {
   TrialRequest copy = request;
-  return written(copy);
+  return packed(copy);
 }
 
 TrialRequest request_from(const Json& json) {
@@ -70,7 +70,7 @@ TrialRequest request_from(const Json& json) {
 
 Json rank_report_json(const RankReport& rank) {
   RankReport copy = rank;
-  return written(copy);
+  return packed(copy);
 }
 
 RankReport rank_report_from(const Json& json) {

@@ -9,7 +9,7 @@
 namespace batchfit {
 namespace {
 
-constexpr int most_threads = 65536;
+constexpr int thread_limit = 65536;
 
 void require_temperature(std::string_view name, double celsius) {
   if (celsius > 0 && celsius <= 150) return;
@@ -25,8 +25,8 @@ void require_interval(std::string_view name, double seconds) {
 }
 
 void require_count(std::string_view name, int count) {
-  if (count >= 1 && count <= most_threads) return;
-  throw OptionError(formatted("`{}` must be from 1 to {}, not {}.", name, most_threads, count));
+  if (count >= 1 && count <= thread_limit) return;
+  throw OptionError(formatted("`{}` must be from 1 to {}, not {}.", name, thread_limit, count));
 }
 
 int require_range(std::string_view low_name, int low, std::string_view high_name,

@@ -14,7 +14,7 @@ namespace {
 constexpr std::int64_t usual_matches = 5;
 constexpr std::int64_t most_matches = 1'000'000;
 // Time to save a checkpoint, which is how a trainer ends cleanly.
-constexpr double grace_seconds = 10;
+constexpr double endless_run_grace = 10;
 
 void validate(const Command& command, const Options& options) {
   if (const auto seconds = command.run_for) {
@@ -83,8 +83,8 @@ TrialReport EndlessWorkload::run(const TrialRequest& request) {
   has_stopped_a_run_ = has_stopped_a_run_ || end == Supervisor::End::done;
   if (end == Supervisor::End::done && report.outcome == Outcome::ok) weigh_memory(size, report);
   Supervisor::Limits ending = limits;
-  ending.timeout =
-      std::min(grace_seconds, std::max(0.5, limits.seconds_left.value_or(grace_seconds) - seconds));
+  ending.timeout = std::min(
+      endless_run_grace, std::max(0.5, limits.seconds_left.value_or(endless_run_grace) - seconds));
   supervisor().wind_down(ending);
 
   if (report.device) report.details.device_bytes = report.device->peak_bytes;

@@ -15,7 +15,7 @@
 namespace batchfit {
 namespace {
 
-constexpr double grace_seconds = 2;
+constexpr double thread_work_grace = 2;
 
 Launch launch_for(std::vector<std::string> argv, int threads) {
   const std::string count = std::to_string(threads);
@@ -49,9 +49,9 @@ class Output {
  private:
   void read(std::string_view line) {
     constexpr std::size_t kept_lines = 25;
-    constexpr std::size_t kept_bytes = 2000;
+    constexpr std::size_t longest_line = 2000;
     if (last_lines_.size() == kept_lines) last_lines_.pop_front();
-    last_lines_.emplace_back(line.substr(0, kept_bytes));
+    last_lines_.emplace_back(line.substr(0, longest_line));
     if (!rate_regex_) return;
     const std::string plain = strip_escapes(line);
     const auto figure = parse_printed_number(rate_regex_->last_capture(plain).value_or(""));
@@ -88,7 +88,7 @@ ThreadWork command_work(const std::vector<std::string>& argv,
     ProcessTree tree = start(launch_for(argv, threads));
     while (!tree.exit_status() && !should_stop(output.rate().has_value())) tree.wait(0.02, read);
     const std::optional<ExitStatus> status = tree.exit_status();
-    tree.stop(grace_seconds, read);
+    tree.stop(thread_work_grace, read);
     output.flush();
 
     if (status && status->code != 0) output.fail(threads, status->description);

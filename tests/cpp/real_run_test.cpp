@@ -16,12 +16,12 @@ namespace {
 
 using ::testing::ElementsAre;
 
-BatchSize any_size(BatchSize most) { return *rc::gen::inRange<BatchSize>(1, most + 1); }
+BatchSize size_up_to(BatchSize most) { return *rc::gen::inRange<BatchSize>(1, most + 1); }
 
 RC_GTEST_PROP(Plan, IsTheLargestPieceOfTheNearestBatch, ()) {
-  const BatchSize global = any_size(5000);
-  const BatchSize most = any_size(300);
-  const BatchSize ranks = any_size(16);
+  const BatchSize global = size_up_to(5000);
+  const BatchSize most = size_up_to(300);
+  const BatchSize ranks = size_up_to(16);
   const Plan made = plan(global, most, ranks);
   const BatchSize share = made.micro_batch_size * made.accumulation_steps;
   RC_ASSERT(made.micro_batch_size <= most);
@@ -34,8 +34,8 @@ RC_GTEST_PROP(Plan, IsTheLargestPieceOfTheNearestBatch, ()) {
 }
 
 RC_GTEST_PROP(MicroBatchSizer, FinishesEveryBatchAndWastesFew, ()) {
-  const BatchSize batch = any_size(500);
-  const BatchSize fits = any_size(500);
+  const BatchSize batch = size_up_to(500);
+  const BatchSize fits = size_up_to(500);
   MicroBatchSizer sizer;
   int failures = 0;
   for (int done = 0; done < 2000;) {
@@ -76,12 +76,12 @@ TEST(LengthBuckets, TheExpectedSizeAlwaysFits) {
 }
 
 RC_GTEST_PROP(ExpectedSize, NeverChangesTheAnswer, ()) {
-  const BatchSize fits = any_size(3000);
+  const BatchSize fits = size_up_to(3000);
   testing::Simulated workload;
   workload.outcome = [=](BatchSize size) {
     return size <= fits ? Outcome::ok : Outcome::out_of_memory;
   };
-  const Options options{.expected_size = any_size(100'000)};
+  const Options options{.expected_size = size_up_to(100'000)};
   RC_ASSERT(workload.search(Goal::max, options).max_batch_size == fits);
 }
 

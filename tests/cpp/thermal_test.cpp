@@ -111,21 +111,21 @@ TEST(Admission, PausesOnlyIfTheHeatStaysAndResumesBeforeItLaunches) {
 TEST(Admission, WaitsWhileAnIdleMachineCoolsAndThenGivesUp) {
   Queue queue;
   for (int celsius = 100; celsius > 90; --celsius) EXPECT_EQ(queue.at(celsius, 50).size(), 0);
-  EXPECT_THAT(queue.at(91, 100), testing::ElementsAre(Action::give_up));
+  EXPECT_THAT(queue.at(91, 100), ::testing::ElementsAre(Action::give_up));
 }
 
 TEST(Admission, LetsPausedJobsFinishOnAMachineThatNeverCools) {
   Queue queue;
   queue.at(80, 1);
-  EXPECT_THAT(queue.at(90, 600), testing::ElementsAre(Action::pause_youngest, Action::start));
+  EXPECT_THAT(queue.at(90, 600), ::testing::ElementsAre(Action::pause_youngest, Action::start));
   queue.jobs.running = 0;
-  EXPECT_THAT(queue.at(90, 600), testing::ElementsAre(Action::give_up));
+  EXPECT_THAT(queue.at(90, 600), ::testing::ElementsAre(Action::give_up));
 }
 
 TEST(Admission, LaunchesNothingBlindThatItWouldNotHaveLaunchedBefore) {
   Queue queue;
   EXPECT_EQ(queue.at(84, 10).size(), 0);
-  EXPECT_THAT(queue.at(std::nullopt, 600), testing::ElementsAre(Action::give_up));
+  EXPECT_THAT(queue.at(std::nullopt, 600), ::testing::ElementsAre(Action::give_up));
 }
 
 TEST(Admission, OnlyReplacesJobsOnceTheSensorIsLost) {

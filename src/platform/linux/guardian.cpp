@@ -19,7 +19,7 @@
 namespace batchfit {
 namespace {
 
-using Kind = GuardianMessage::Kind;
+using News = GuardianMessage::Kind;
 
 // 'pkill -9 -f batchfit' must spare the process that undoes the pause.
 void retitle(const char* name, std::size_t room) {
@@ -30,20 +30,20 @@ void retitle(const char* name, std::size_t room) {
   std::ranges::copy(title, program_invocation_name);
 }
 
-void report(int line, const GuardianMessage& message) {
+void send_news(int line, const GuardianMessage& message) {
   send(line, &message, sizeof(message), MSG_NOSIGNAL);
 }
 
-[[noreturn]] void give_up(int line, int error) {
-  report(line, {Kind::cannot_start, error});
+[[noreturn]] void fail_to_start(int line, int error) {
+  send_news(line, {News::cannot_start, error});
   _exit(1);
 }
 
-pid_t start_command(const GuardianPlan& plan) {
+pid_t start_guarded(const GuardianPlan& plan) {
   std::array<int, 2> failure{};
-  if (pipe2(failure.data(), O_CLOEXEC) != 0) give_up(plan.line, errno);
+  if (pipe2(failure.data(), O_CLOEXEC) != 0) fail_to_start(plan.line, errno);
   const auto command = static_cast<pid_t>(fork());
-  if (command < 0) give_up(plan.line, errno);
+  if (command < 0) fail_to_start(plan.line, errno);
   if (command == 0) {
     setpgid(0, plan.group);
     prctl(PR_SET_PDEATHSIG, SIGCONT);  // In case the guardian is killed as well.
@@ -56,7 +56,7 @@ pid_t start_command(const GuardianPlan& plan) {
   close(failure[1]);
   if (int error = 0; read(failure[0], &error, sizeof(error)) > 0) {
     waitpid(command, nullptr, 0);
-    give_up(plan.line, error);
+    fail_to_start(plan.line, error);
   }
   return command;
 }
@@ -67,10 +67,10 @@ void reap(int line, pid_t& command) {
   for (pid_t ended = 0; (ended = waitpid(-1, &status, WNOHANG | WUNTRACED)) > 0;) {
     if (ended != command) continue;
     if (WIFSTOPPED(status)) {
-      if (WSTOPSIG(status) == SIGTSTP) report(line, {Kind::suspended, 0});
+      if (WSTOPSIG(status) == SIGTSTP) send_news(line, {News::suspended, 0});
       continue;
     }
-    report(line, {Kind::exited, status});
+    send_news(line, {News::exited, status});
     command = 0;
   }
 }
@@ -100,10 +100,10 @@ void run_guardian(const GuardianPlan& plan) {
   setpgid(0, 0);
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   static_cast<void>(std::signal(SIGCHLD, SIG_DFL));
-  pid_t command = start_command(plan);
+  pid_t command = start_guarded(plan);
   close_all_but(plan.line);
   retitle("heat-guardian", plan.title_bytes);
-  report(plan.line, {Kind::started, command});
+  send_news(plan.line, {News::started, command});
 
   sigset_t child_signal;
   sigemptyset(&child_signal);

@@ -57,9 +57,9 @@ Channel make_terminal() {
 }
 
 Channel make_file(const std::filesystem::path& path) {
-  constexpr mode_t by_umask = 0666;
+  constexpr mode_t log_mode = 0666;  // Less the umask.
   const Descriptor file(
-      open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, by_umask));
+      open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, log_mode));
   check(file.is_open(), path.c_str());
   Channel channel{Descriptor(), Descriptor(fcntl(file.get(), F_DUPFD_CLOEXEC, 3))};
   check(channel.writer.is_open(), "fcntl");
