@@ -86,7 +86,7 @@ def test_add_subdirectory_gives_the_library_and_installs_nothing(workspace):
     parent.mkdir()
     (parent / "CMakeLists.txt").write_text(PARENT_PROJECT)
     folder = workspace.checkout / "build"
-    build(workspace, parent, folder, WERROR, "-DCMAKE_CXX_FLAGS=-O2 -DNDEBUG", *disabled("CLI11"))
+    build(workspace, parent, folder, WERROR, *disabled("CLI11"))
     check_example(workspace, folder / "example")
 
     workspace.run("cmake", "--install", folder, "--prefix", workspace.folder / "prefix")
