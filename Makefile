@@ -69,7 +69,7 @@ test-gpu: .venv/frameworks.stamp build
 
 test-packaging: .venv/dev.stamp .venv/frameworks.stamp
 	@sh scripts/install-packages.sh git
-	BATCHFIT_WERROR=$(WERROR) $(BIN)/python -m pytest tests/packaging --numprocesses 2 --dist loadfile
+	BATCHFIT_WERROR=$(WERROR) $(BIN)/python -m pytest tests/packaging
 
 # For example: make bench BENCH="--curves DIR --tables replayed". See docs/benchmarks.md.
 bench: .venv/peers/stamp build
