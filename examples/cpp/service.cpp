@@ -1,5 +1,5 @@
 // A service that picks its batch size at start-up: the most throughput at which 95% of batches take
-// under 20 ms. Each kind of machine searches once; later starts confirm that answer in one trial.
+// under 50 ms. Each kind of machine searches once; later starts confirm that answer in one trial.
 
 #include <chrono>
 #include <exception>
@@ -13,7 +13,7 @@ namespace {
 // Stands in for a model on an accelerator: a cost for each call, and one for each request.
 void infer(batchfit::BatchSize requests) {
   using namespace std::chrono_literals;
-  std::this_thread::sleep_for(2ms + requests * 500us);
+  std::this_thread::sleep_for(2ms + requests * 1ms);
 }
 
 }  // namespace
@@ -21,7 +21,7 @@ void infer(batchfit::BatchSize requests) {
 int main() {
   try {
     const batchfit::Result tuned = batchfit::tune(
-        infer, {.multiple_of = 8, .max_latency = 0.020, .cache_key = "example service, model 1"});
+        infer, {.multiple_of = 16, .max_latency = 0.05, .cache_key = "example service, model 1"});
     std::cout << "Serving batches of " << tuned.batch_size << ".\n" << tuned.reason << '\n';
   } catch (const std::exception& error) {
     std::cerr << error.what() << '\n';
