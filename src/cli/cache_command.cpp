@@ -27,8 +27,9 @@ std::string entry_row(const auto& size, const auto& largest, std::string_view li
 
 std::string render(const Cache::Item& item) {
   if (!item.entry) {
-    return entry_row("-", "-", "-", "-",
-                     item.file.filename().string() + " (damaged, or from a later release)");
+    return entry_row(
+        "-", "-", "-", "-",
+        formatted("{} ({})", item.file.filename().string(), item.refusal.value_or("damaged")));
   }
   const std::string& key = item.entry->key;
   const Result& result = item.entry->result;

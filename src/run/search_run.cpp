@@ -59,6 +59,11 @@ Result SearchRun::find_answer() {
   }
 
   Result result = search();
+  if (const Cache::Item present = cache.item_for(entry.key, entry.setting); present.refusal) {
+    result.warnings.push_back(formatted("The cache entry {} was neither used nor replaced: {}.",
+                                        present.file.string(), *present.refusal));
+    return result;
+  }
   entry.result = result;
   entry.result.trials.clear();
   entry.result.telemetry.clear();

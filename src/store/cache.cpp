@@ -12,6 +12,7 @@
 #include "platform/files.hpp"
 #include "platform/host.hpp"
 #include "platform/system.hpp"
+#include "store/format_version.hpp"
 #include "store/json.hpp"
 #include "store/result_json.hpp"
 #include "store/text_file.hpp"
@@ -59,23 +60,25 @@ Json entry_json(const CacheEntry& entry) {
           {"result", result_json(entry.result)}};
 }
 
-std::optional<CacheEntry> read_entry(const fs::path& file) {
+Cache::Item read_item(const fs::path& file) {
   std::error_code error;
-  if (fs::file_size(file, error) > largest_entry || error) return std::nullopt;
+  if (fs::file_size(file, error) > largest_entry || error) return {file};
   try {
     const Json json = parse_json(read_text_file(file), file);
-    if (json.at("schema_version") != CacheEntry::schema_version) return std::nullopt;
+    auto refusal = version_refusal(json, CacheEntry::schema_version);
+    if (!refusal) refusal = version_refusal(json.at("result"), Result::schema_version);
+    if (refusal || !json.contains("schema_version")) return {.file = file, .refusal = refusal};
     CacheEntry entry{.key = json.at("key"),
                      .setting = json.at("setting"),
                      .created = json.at("created"),
                      .limit_bytes = optional_at<Bytes>(json, "limit_bytes"),
                      .result = result_from(json.at("result"))};
     const Result& result = entry.result;
-    if (result.batch_size > 0 && result.batch_size <= result.max_batch_size) return entry;
+    if (result.batch_size > 0 && result.batch_size <= result.max_batch_size) return {file, entry};
   } catch (const std::exception&) {
     // Ignored: a damaged entry is a miss, and the next search replaces it.
   }
-  return std::nullopt;
+  return {file};
 }
 
 // As it reads back from JSON, where bytes that are not UTF-8 are replaced.
@@ -153,9 +156,13 @@ Cache::Cache() {
 }
 
 std::optional<CacheEntry> Cache::find(const std::string& key, const std::string& setting) const {
-  auto entry = read_entry(folder_ / file_name(key, setting));
+  auto entry = item_for(key, setting).entry;
   const bool same = entry && entry->key == as_stored(key) && entry->setting == as_stored(setting);
   return same ? entry : std::nullopt;
+}
+
+Cache::Item Cache::item_for(const std::string& key, const std::string& setting) const {
+  return read_item(folder_ / file_name(key, setting));
 }
 
 void Cache::store(const CacheEntry& entry) const {
@@ -167,7 +174,7 @@ void Cache::store(const CacheEntry& entry) const {
 std::vector<Cache::Item> Cache::list() const {
   std::vector<Item> items;
   for (const fs::path& file : files_in(folder_)) {
-    if (after_entry_name(file.filename().string()) == "") items.push_back({file, read_entry(file)});
+    if (after_entry_name(file.filename().string()) == "") items.push_back(read_item(file));
   }
   std::ranges::sort(items, std::greater(), [](const Item& item) {
     return std::pair(item.entry ? item.entry->created : 0, item.file);
@@ -191,8 +198,10 @@ std::size_t Cache::clear(std::error_code& error) const {
 
 std::string cache_to_json(const Cache& cache, const std::vector<Cache::Item>& items) {
   Json entries = Json::array();
-  for (const auto& [file, entry] : items) {
-    entries.push_back({{"file", file.string()}, {"entry", entry ? entry_json(*entry) : Json()}});
+  for (const auto& [file, entry, refusal] : items) {
+    entries.push_back({{"file", file.string()},
+                       {"entry", entry ? entry_json(*entry) : Json()},
+                       {"refusal", or_null(refusal)}});
   }
   return to_text(
       {{"schema_version", 1}, {"folder", cache.folder().string()}, {"entries", entries}});

@@ -40,7 +40,9 @@ class Cache {
   struct Item {
     std::filesystem::path file;
     /// Unset if the file is damaged, or from a later release.
-    std::optional<CacheEntry> entry;
+    std::optional<CacheEntry> entry = {};
+    /// Set if it is from a later release: such a file is not to be replaced.
+    std::optional<std::string> refusal = {};
   };
 
   /// In BATCHFIT_CACHE_DIR, or else in the user's cache folder.
@@ -51,6 +53,8 @@ class Cache {
   /// An entry that cannot be read is a miss.
   [[nodiscard]] std::optional<CacheEntry> find(const std::string& key,
                                                const std::string& setting) const;
+  /// The file for this key and setting, whatever it holds.
+  [[nodiscard]] Item item_for(const std::string& key, const std::string& setting) const;
   /// Readers see the old entry or the new one, never a part. Throws std::system_error.
   void store(const CacheEntry& entry) const;
   /// The newest first.

@@ -11,7 +11,9 @@
 #include "core/shell_words.hpp"
 #include "core/text.hpp"
 #include "platform/files.hpp"
+#include "store/format_version.hpp"
 #include "store/json.hpp"
+#include "store/text_file.hpp"
 
 namespace batchfit {
 namespace {
@@ -19,6 +21,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* journal_name = ".batchfit-jobs.jsonl";
+constexpr int journal_version = 1;
 
 // JSON holds only UTF-8, and two commands that differ in other bytes must not look alike.
 std::string as_ascii(std::string_view bytes) {
@@ -78,6 +81,9 @@ JobLogs::JobLogs(fs::path folder, const fs::path& working_folder)
     is_torn = journal.eof();
     // A line that a crash cut short only makes its job run again.
     const Json entry = Json::parse(line, nullptr, false);
+    if (const auto refusal = version_refusal(entry, journal_version, "version")) {
+      refuse_file(folder_ / journal_name, 0, *refusal + ", or name another `log_dir`");
+    }
     if (!entry.is_object() || !entry.value("name", Json()).is_string()) continue;
     const auto name = entry["name"].get<std::string>();
     if (entry.value("exit_code", Json()) == 0 && entry.value("command", Json()).is_string()) {
@@ -112,7 +118,7 @@ bool JobLogs::has_succeeded(const Job& job) const {
 void JobLogs::record(const Job& job, std::optional<int> exit_code) {
   // A start matters only where it outdates a success.
   if (!exit_code && !succeeded_.contains(as_ascii(job.name))) return;
-  const Json entry{{"version", 1},
+  const Json entry{{"version", journal_version},
                    {"name", as_ascii(job.name)},
                    {"command", identity_of(job)},
                    {"exit_code", or_null(exit_code)}};

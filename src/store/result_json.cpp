@@ -8,6 +8,7 @@
 #include "batchfit/version.hpp"
 #include "core/formatted.hpp"
 #include "core/text.hpp"
+#include "store/format_version.hpp"
 
 namespace batchfit {
 namespace {
@@ -263,14 +264,11 @@ Json result_json(const Result& result) {
 }
 
 Result result_from(const Json& json) {
+  if (const auto refusal = version_refusal(json, Result::schema_version)) {
+    throw std::invalid_argument(*refusal);
+  }
   if (!json.is_object() || !json.contains("schema_version") || !json.contains("trials")) {
     throw std::invalid_argument("it is JSON, but no result of batchfit");
-  }
-  if (json["schema_version"] != Result::schema_version) {
-    throw std::invalid_argument(
-        formatted("it has schema_version {}, and this release reads {}. Upgrade batchfit if it "
-                  "is from a later one",
-                  one_line(to_text(json["schema_version"]), 20), Result::schema_version));
   }
   Result result;
   read_into(json, result);

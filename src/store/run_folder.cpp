@@ -10,6 +10,7 @@
 #include "core/text.hpp"
 #include "platform/files.hpp"
 #include "platform/system.hpp"
+#include "store/format_version.hpp"
 #include "store/sweep_csv.hpp"
 #include "store/text_file.hpp"
 
@@ -19,6 +20,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* plan_name = "sweep.json";
+constexpr int plan_version = 1;
 // In a folder that has other files too, git must go on seeing those.
 constexpr std::string_view own_files =
     "/.gitignore\n/result.json\n/sweep.json\n/report.html\n/batch_results.csv\n/batch_*_log.txt\n"
@@ -99,12 +101,13 @@ SweepPlan RunFolder::read_plan(const fs::path& path) {
                   one_line(path.string()), plan_name));
   }
   const Json json = parse_json(read_text_file(file), file);
+  if (const auto refusal = version_refusal(json, plan_version)) refuse_file(file, 0, *refusal);
   try {
-    if (json.at("schema_version") == 1) return {json.at("arguments"), json.at("directory")};
+    if (json.contains("schema_version")) return {json.at("arguments"), json.at("directory")};
   } catch (const Json::exception&) {
-    refuse_file(file, 0, "it needs schema_version, a list of arguments and a directory");
+    // Ignored: it is refused below.
   }
-  refuse_file(file, 0, "it is from a later release. Upgrade batchfit");
+  refuse_file(file, 0, "it needs schema_version, a list of arguments and a directory");
 }
 
 fs::path RunFolder::open_size(BatchSize size) const {
@@ -131,8 +134,9 @@ void RunFolder::save(const Result& result) const {
 }
 
 void RunFolder::save_plan(const SweepPlan& plan) const {
-  const Json json{
-      {"schema_version", 1}, {"arguments", plan.arguments}, {"directory", plan.directory}};
+  const Json json{{"schema_version", plan_version},
+                  {"arguments", plan.arguments},
+                  {"directory", plan.directory}};
   write_atomically(path_ / plan_name, to_text(json) + "\n");
 }
 

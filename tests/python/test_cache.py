@@ -174,7 +174,7 @@ def with_size(size):
         lambda text: b"\xff\x00" * 99,
         lambda text: b"[" * 10**6,
         lambda text: b"null",
-        lambda text: text.replace(b'"schema_version": 1', b'"schema_version": 2'),
+        lambda text: text.replace(b'"schema_version": 1,', b""),
         with_size(-3),
         with_size("many"),
         with_size(10**12),
