@@ -2,6 +2,7 @@
 
 // The whole public interface.
 #include "batchfit/errors.hpp"
+#include "batchfit/job_options.hpp"
 #include "batchfit/jobs.hpp"
 #include "batchfit/memory_limit.hpp"
 #include "batchfit/micro_batch_sizer.hpp"

@@ -4,7 +4,7 @@
 #include <limits>
 #include <optional>
 
-#include "batchfit/jobs.hpp"
+#include "batchfit/job_options.hpp"
 #include "thermal/readings.hpp"
 
 namespace batchfit {

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "batchfit/jobs.hpp"
+#include "batchfit/job_options.hpp"
 #include "batchfit/thermal_controller.hpp"
 #include "batchfit/thread_probe.hpp"
 
