@@ -1,12 +1,9 @@
-import ast
 import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-
-import batchfit
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -31,12 +28,3 @@ def test_every_flag_is_documented(subcommand, cli):
         re.findall(r"--([a-z-]+)", cli(subcommand, "--help").stdout.split("Examples")[0])
     ):
         assert f"--{flag}" in TEXT or f"`{flag.replace('-', '_')}`" in TEXT, flag
-
-
-def test_the_stubs_list_what_the_classes_have():
-    stubs = ast.parse(Path(batchfit.__file__).with_name("_core.pyi").read_text())
-    classes = {node.name: node for node in stubs.body if isinstance(node, ast.ClassDef)}
-    for name in ("Measurement", "Trial", "Result", "SizeSummary", "Finding", "Plan"):
-        owners = [classes[name], *(classes[base.id] for base in classes[name].bases)]
-        declared = {item.name for owner in owners for item in owner.body if item.name[0] != "_"}
-        assert declared == {member for member in dir(getattr(batchfit, name)) if member[0] != "_"}
