@@ -7,7 +7,7 @@
 #include "core/formatted.hpp"
 #include "core/text.hpp"
 #include "report/html_report.hpp"
-#include "report/sweep_report.hpp"
+#include "report/side_by_side.hpp"
 #include "report/terminal_report.hpp"
 #include "run/recording.hpp"
 #include "store/saved_result.hpp"

@@ -9,6 +9,7 @@
 #include "core/text.hpp"
 #include "platform/system.hpp"
 #include "report/status_line.hpp"
+#include "report/terminal_report.hpp"
 #include "report/thermal_report.hpp"
 #include "run/thread_probe.hpp"
 #include "store/job_file.hpp"
@@ -18,8 +19,7 @@ namespace batchfit {
 namespace {
 
 std::string as_warning(const std::string& text) {
-  const Style style = Style::of(stderr);
-  return style.wrap(style.paint(Style::Ink::yellow, "Warning:") + " " + with_flags(text), "  ");
+  return render_warning(with_flags(text), Style::of(stderr));
 }
 
 MessageHandler printer(StatusLine& status) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 
 #include <fmt/format.h>
 
@@ -15,6 +16,11 @@ std::string format_erased(fmt::string_view pattern, fmt::format_args arguments);
 template <typename... Arguments>
 std::string formatted(fmt::format_string<Arguments...> pattern, Arguments&&... arguments) {
   return detail::format_erased(pattern, fmt::make_format_args(arguments...));
+}
+
+/// "1 job", or "2 jobs".
+std::string count_of(auto count, std::string_view noun) {
+  return formatted("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
 }  // namespace batchfit

@@ -10,6 +10,7 @@
 #include "core/formatted.hpp"
 #include "core/quantities.hpp"
 #include "report/html.hpp"
+#include "report/side_by_side.hpp"
 #include "report/size_table.hpp"
 #include "report/sweep_report.hpp"
 #include "report_style.hpp"

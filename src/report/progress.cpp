@@ -1,6 +1,5 @@
 #include "report/progress.hpp"
 
-#include <algorithm>
 #include <utility>
 
 #include "core/formatted.hpp"
@@ -27,7 +26,7 @@ std::string describe_trial(const Trial& trial) {
 }
 
 Progress::Progress(std::FILE* stream, const Style& style)
-    : stream_(stream), style_(style), started_(now_seconds()) {}
+    : style_(style), status_(stream, style), started_(now_seconds()) {}
 
 void Progress::begin(const TrialRequest& request) {
   activity_ = formatted("trial {}: {} batch {}", ++trials_,
@@ -40,11 +39,7 @@ void Progress::end(const Trial& trial) {
   const std::string line = describe_trial(trial);
   last_trial_ = verdict_of(trial);
   // On a terminal only failures stay, since the table will show the rest.
-  if (!style_.live) {
-    write_text(stream_, line + "\n");
-  } else if (!passed) {
-    write_text(stream_, std::string(clear_line) + style_.paint(Style::Ink::faint, line) + "\n");
-  }
+  if (!style_.live || !passed) status_.print(style_.paint(Style::Ink::faint, line));
 }
 
 void Progress::beat(Bytes held_bytes) {
@@ -55,7 +50,8 @@ void Progress::beat(Bytes held_bytes) {
 
 void Progress::finish() {
   if (std::exchange(finished_, true)) return;
-  write_text(stream_, style_.live ? clear_line : std::string_view(trials_ > 0 ? "\n" : ""));
+  status_.clear();
+  if (!style_.live && trials_ > 0) status_.print("");
 }
 
 void Progress::draw() {
@@ -64,9 +60,7 @@ void Progress::draw() {
   std::string line = formatted("[{:.1f} s] {}", drawn_at_ - started_, activity_);
   if (held_bytes_ > 0) line += ", " + format_bytes(held_bytes_);
   if (!last_trial_.empty()) line += " | " + last_trial_;
-  // A line that wraps cannot be redrawn.
-  line.resize(std::min(line.size(), static_cast<std::size_t>(std::max(style_.columns - 1, 1))));
-  write_text(stream_, std::string(clear_line) + line);
+  status_.show(std::move(line));
 }
 
 }  // namespace batchfit

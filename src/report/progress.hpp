@@ -5,7 +5,7 @@
 
 #include "batchfit/result.hpp"
 #include "batchfit/search.hpp"
-#include "report/style.hpp"
+#include "report/status_line.hpp"
 
 namespace batchfit {
 
@@ -26,8 +26,8 @@ class Progress {
  private:
   void draw();
 
-  std::FILE* stream_;
   Style style_;
+  StatusLine status_;
   double started_;
   double drawn_at_ = 0;
   int trials_ = 0;

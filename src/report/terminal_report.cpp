@@ -129,12 +129,13 @@ std::string render_trials(const Result& result, const Style& style) {
   return text + "\n\n";
 }
 
+std::string render_warning(std::string_view warning, const Style& style) {
+  return style.wrap(style.paint(Ink::yellow, "Warning:") + " " + printable(warning), "  ");
+}
+
 std::string render_warnings(const Result& result, const Style& style) {
   std::string text;
-  for (const std::string& warning : result.warnings) {
-    text +=
-        style.wrap(style.paint(Ink::yellow, "Warning:") + " " + printable(warning), "  ") + "\n";
-  }
+  for (const std::string& warning : result.warnings) text += render_warning(warning, style) + "\n";
   return text.empty() ? text : text + "\n";
 }
 

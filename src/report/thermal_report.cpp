@@ -65,9 +65,7 @@ std::string render_count(const ThreadTrial& trial, double best_rate, const Threa
 
 }  // namespace
 
-std::string count_threads(int threads) {
-  return formatted("{} thread{}", threads, threads == 1 ? "" : "s");
-}
+std::string count_threads(int threads) { return count_of(threads, "thread"); }
 
 std::string describe_trial(const ThreadTrial& trial) {
   std::string line = count_threads(trial.threads) + ": ";
@@ -142,8 +140,7 @@ std::string describe_progress(const JobProgress& progress) {
 }
 
 std::string render_summary(const JobSummary& summary, const Style& style) {
-  std::string text =
-      formatted("{} job{}", summary.jobs.size(), summary.jobs.size() == 1 ? "" : "s");
+  std::string text = count_of(summary.jobs.size(), "job");
   const char* separator = ": ";
   for (const std::string_view state : {"succeeded", "skipped", "failed", "interrupted", "queued"}) {
     const auto count = std::ranges::count(summary.jobs, state, &JobRecord::state);
@@ -153,9 +150,9 @@ std::string render_summary(const JobSummary& summary, const Style& style) {
   }
   text = style.paint(Ink::bold, text + ".") + "\n";
   if (summary.temp_mean && summary.temp_max) {
-    text += formatted("{} on average and {} at most ({}); {} pause{}.\n",
+    text += formatted("{} on average and {} at most ({}); {}.\n",
                       format_celsius(*summary.temp_mean), format_celsius(*summary.temp_max),
-                      summary.sensor.value_or(""), summary.pauses, summary.pauses == 1 ? "" : "s");
+                      summary.sensor.value_or(""), count_of(summary.pauses, "pause"));
   }
   if (summary.blind) {
     text += summary.samples == 0 ? "The jobs ran blind: there was no temperature to go by.\n"

@@ -97,7 +97,7 @@ int Regulator::advance(std::optional<double> celsius, double seconds, const std:
 }
 
 std::string Regulator::describe(int level) const {
-  if (actuator_ == Actuator::threads) return formatted("{} thread{}", level, level == 1 ? "" : "s");
+  if (actuator_ == Actuator::threads) return count_of(level, "thread");
   return formatted("{:.0f}% run time", 100.0 * level / full_run_time);
 }
 

@@ -14,9 +14,9 @@ BatchSize divide_up(BatchSize whole, BatchSize part) { return (whole + part - 1)
 
 std::string arithmetic(const Plan& plan) {
   const auto steps = plan.accumulation_steps;
-  return formatted(
-      "{} x {} accumulation step{}{} = {}", plan.micro_batch_size, steps, steps == 1 ? "" : "s",
-      plan.world_size > 1 ? formatted(" x {} ranks", plan.world_size) : "", plan.global_batch_size);
+  return formatted("{} x {}{} = {}", plan.micro_batch_size, count_of(steps, "accumulation step"),
+                   plan.world_size > 1 ? formatted(" x {} ranks", plan.world_size) : "",
+                   plan.global_batch_size);
 }
 
 Plan split(BatchSize share, BatchSize most, std::int64_t world_size, BatchSize requested) {

@@ -42,7 +42,7 @@ class Output {
     std::string shown;
     for (const std::string& line : last_lines_) shown.append("\n  ").append(printable(line));
     throw WorkloadError(
-        formatted("With {} thread{}, the command {}. {}{}", threads, threads == 1 ? "" : "s", what,
+        formatted("With {}, the command {}. {}{}", count_of(threads, "thread"), what,
                   shown.empty() ? "It printed nothing." : "Its last output:", shown));
   }
 
