@@ -64,6 +64,7 @@ if(BATCHFIT_BUILD_CLI)
   batchfit_configure_target(batchfit_cli)
   set_target_properties(batchfit_cli PROPERTIES OUTPUT_NAME batchfit)
   target_link_libraries(batchfit_cli PRIVATE batchfit CLI11::CLI11)
+  include(cmake/Manual.cmake)
 endif()
 
 if(BATCHFIT_BUILD_PYTHON)

@@ -15,7 +15,8 @@ PACKAGES := ca-certificates ccache cmake g++ ninja-build python3 python3-dev pyt
 CPP_FILES = $(sort $(shell find include src tests examples -name build -prune -o -name '*.[ch]pp' -print)) \
   benchmarks/nvml_stand_in.c benchmarks/peers/emulated_device.cc examples/cuda/smooth.cu
 TORCH_INCLUDE = $(wildcard .venv/lib/python*/site-packages/torch/include)
-SHELL_FILES = .ci/run $(wildcard scripts/*.sh)
+MANUAL_TESTS = tests/python/test_completions.py
+SHELL_FILES = .ci/run $(wildcard scripts/*.sh) src/cli/completions/bash.sh
 
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 export CMAKE_GENERATOR := Ninja
@@ -28,8 +29,8 @@ LAUNCHER = CMAKE_CXX_COMPILER_LAUNCHER=$$(command -v ccache)
 FIXED_ADDRESSES = $$(setarch -R true 2>/dev/null && echo setarch -R)
 
 .NOTPARALLEL:
-.PHONY: build demo test test-cpp test-python test-models test-recipes test-integrations test-gpu test-packaging
-.PHONY: bench sanitize lint format clean packages
+.PHONY: build demo test test-cpp test-python test-models test-recipes test-manual test-integrations test-gpu test-packaging
+.PHONY: bench reference sanitize lint format clean packages
 
 build: .venv/dev.stamp
 	$(LAUNCHER) $(PIP) install --verbose --no-build-isolation --no-deps --no-index \
@@ -49,7 +50,7 @@ test-cpp: build
 
 test-python: .venv/frameworks.stamp build
 	@sh scripts/install-packages.sh chromium git
-	$(BIN)/python -m pytest tests/python -m "not gpu and not models and not recipes" --numprocesses 2
+	$(BIN)/python -m pytest tests/python -m "not gpu and not models and not recipes and not manual" --numprocesses 2
 
 test-models: .venv/frameworks.stamp build
 	$(BIN)/python -m pytest tests/python -m models --numprocesses 2
@@ -60,6 +61,14 @@ test-recipes: .venv/frameworks.stamp .venv/recipes.stamp build
 	  micromamba create --yes --quiet --prefix $(CURDIR)/.venv/llama --channel conda-forge \
 	    'llama.cpp=*=cpu*'; fi
 	PATH="$$PATH:$(CURDIR)/.venv/llama/bin" $(BIN)/python -m pytest tests/python -m recipes
+
+# PowerShell is not in Debian either. Most of these tests wait, so more run than there are cores.
+test-manual: build
+	@sh scripts/install-packages.sh bash-completion fish make man-db xz-utils zsh
+	if command -v micromamba && [ ! -x .venv/powershell/bin/pwsh ]; then \
+	  micromamba create --yes --quiet --prefix $(CURDIR)/.venv/powershell --channel conda-forge \
+	    powershell; fi
+	PATH="$$PATH:$(CURDIR)/.venv/powershell/bin" $(BIN)/python -m pytest $(MANUAL_TESTS) --numprocesses 6
 
 test-integrations: .venv/frameworks.stamp .venv/integrations.stamp build
 	$(BIN)/python -m pytest tests/integrations --numprocesses 2
@@ -82,6 +91,10 @@ bench: .venv/peers/stamp build
 	cd .venv/peers/lib/python*/site-packages && echo $(CURDIR)/.venv/lib/python*/site-packages >shared.pth
 	ln -s ../../bin/batchfit .venv/peers/bin/batchfit
 	@touch $@
+
+# The reference pages that are written from the code. A test fails when they are stale.
+reference: build
+	$(BIN)/batchfit man --markdown >docs/cli.md
 
 # Warnings stay warnings here: GCC raises false ones in instrumented code.
 sanitize: packages

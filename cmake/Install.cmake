@@ -2,6 +2,7 @@
 if(SKBUILD)
   install(TARGETS batchfit_python DESTINATION batchfit)
   install(TARGETS batchfit_cli DESTINATION "${SKBUILD_SCRIPTS_DIR}")
+  batchfit_install_manual("${SKBUILD_DATA_DIR}/share" "${SKBUILD_DATA_DIR}/share/man")
   return()
 endif()
 
@@ -13,6 +14,7 @@ install(DIRECTORY include/batchfit TYPE INCLUDE)
 install(FILES LICENSE DESTINATION "${CMAKE_INSTALL_DATAROOTDIR}/doc/batchfit")
 if(BATCHFIT_BUILD_CLI)
   install(TARGETS batchfit_cli)
+  batchfit_install_manual("${CMAKE_INSTALL_DATAROOTDIR}" "${CMAKE_INSTALL_MANDIR}")
 endif()
 
 # Users of the static library link PCRE2 too. A fetched one goes where it cannot shadow another.

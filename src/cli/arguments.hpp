@@ -17,7 +17,7 @@ struct DoctorArguments {
   bool json = false;
 };
 
-/// The help or the version was asked for.
+/// The help, the version, the manual or completions were asked for.
 struct TextToPrint {
   std::string text;
 };

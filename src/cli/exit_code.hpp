@@ -1,5 +1,10 @@
 #pragma once
 
+#include <array>
+#include <csignal>
+#include <string_view>
+#include <utility>
+
 namespace batchfit::exit_code {
 
 inline constexpr int done = 0;
@@ -15,5 +20,16 @@ inline constexpr int not_found = 127;
 
 /// As shells report it: 130 after Ctrl-C.
 constexpr int after_signal(int signal) { return 128 + signal; }
+
+inline constexpr auto meanings = std::to_array<std::pair<int, std::string_view>>({
+    {done, "Done. govern passes on its command's code instead"},
+    {failed,
+     "The workload failed, but not for its size; a job failed; or a result was not written"},
+    {bad_usage, "Bad usage, or an unreadable file"},
+    {nothing_fits, "Nothing fits, or the machine is too hot with nothing left to cut"},
+    {no_sensor, "No temperature sensor"},
+    {dropped, "compare found a drop"},
+    {after_signal(SIGINT), "Ctrl-C; 143 after SIGTERM"},
+});
 
 }  // namespace batchfit::exit_code

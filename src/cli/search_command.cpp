@@ -22,8 +22,6 @@
 namespace batchfit {
 namespace {
 
-constexpr const char* default_sweep = "64:256:32,320,384";
-
 SearchArguments with_defaults(const SearchArguments& given) {
   SearchArguments arguments = given.options.resume.empty() ? given : resumed(given);
   Options& options = arguments.options;

@@ -12,6 +12,8 @@
 
 namespace batchfit {
 
+inline constexpr const char* default_sweep = "64:256:32,320,384";
+
 /// The arguments of `max`, `tune` and `sweep`.
 struct SearchArguments {
   Goal goal = Goal::max;

@@ -38,7 +38,7 @@ void add_sensor_options(CLI::App& app, auto& options) {
 CLI::App* add_command_runner(CLI::App& app, const char* name, const char* description,
                              const char* examples) {
   CLI::App* command = app.add_subcommand(name, description)->footer(examples);
-  command->add_option("COMMAND")->expected(0, -1)->take_all()->allow_extra_args();
+  command->add_option("COMMAND")->type_name("")->expected(0, -1)->take_all()->allow_extra_args();
   return command;
 }
 
@@ -47,13 +47,13 @@ CLI::App* add_threads_command(CLI::App& app, ThreadsArguments& arguments) {
       add_command_runner(app, "threads", "Find the most threads that stay cool", threads_examples);
   ThreadOptions& options = arguments.options;
   OptionGroup search(*command, "Search");
-  search.celsius("--max-temp", options.max_temp, "Highest steady temperature (default 85)");
+  search.celsius("--max-temp", options.max_temp, "Highest steady temperature");
   search.toggle("--ignore-temp", options.ignore_temp, "Read no sensor, and find the fastest count");
-  search.count("--low", options.low, "Fewest threads to try (default 1)");
+  search.count("--low", options.low, "Fewest threads to try");
   search.count("--high", options.high, "Most threads to try (default: the usable CPUs)");
-  search.seconds("--settle-time", options.settle_time, "Start of a trial, not judged (default 5)");
-  search.seconds("--work-time", options.work_time, "Least time that is judged (default 10)");
-  search.seconds("--cooldown-time", options.cooldown_time, "Rest between trials (default 15)");
+  search.seconds("--settle-time", options.settle_time, "Start of a trial, not judged");
+  search.seconds("--work-time", options.work_time, "Least time that is judged");
+  search.seconds("--cooldown-time", options.cooldown_time, "Rest between trials");
   search.text("--rate-regex", "REGEX", arguments.rate_regex, "Read items/s from its output");
   add_sensor_options(*command, options);
   OptionGroup output(*command, "Output");
@@ -66,12 +66,10 @@ CLI::App* add_govern_command(CLI::App& app, GovernorOptions& options) {
   CLI::App* command = add_command_runner(
       app, "govern", "Hold any command at a temperature, by pausing it", govern_examples);
   OptionGroup control(*command, "Control");
-  control.celsius("--target-temp", options.target_temp, "Temperature to hold (default 82)");
-  control.seconds("--period", options.period, "One run and one pause (default 100ms)");
-  control.share("--min-run-time", options.min_run_time,
-                "Least share of a period to run (default 2%)");
-  control.seconds("--poll-interval", options.poll_interval,
-                  "Time between readings (default 250ms)");
+  control.celsius("--target-temp", options.target_temp, "Temperature to hold");
+  control.seconds("--period", options.period, "One run and one pause");
+  control.share("--min-run-time", options.min_run_time, "Least share of a period to run");
+  control.seconds("--poll-interval", options.poll_interval, "Time between readings");
   add_sensor_options(*command, options);
   OptionGroup output(*command, "Output");
   output.toggle("-v,--verbose", options.verbose, "Report the run time and temperature on stderr");
@@ -82,15 +80,14 @@ CLI::App* add_jobs_command(CLI::App& app, JobsArguments& arguments) {
   CLI::App* command =
       app.add_subcommand("jobs", "Run a list of commands, as many at once as stay cool");
   command->footer(jobs_examples);
-  command->add_option("FILE", arguments.file);
+  command->add_option("FILE", arguments.file)->type_name("FILE");
   JobOptions& options = arguments.options;
   OptionGroup launch(*command, "Launching");
-  launch.celsius("--target-temp", options.target_temp, "Jobs are paused above this (default 85)");
-  launch.celsius("--cooldown-margin", options.cooldown_margin,
-                 "Launch only this far under it (default 3)");
-  launch.count("--max-concurrent", options.max_concurrent, "Most jobs at once (default 4)");
-  launch.seconds("--settle-time", options.settle_time, "Wait after each launch (default 10)");
-  launch.seconds("--poll-interval", options.poll_interval, "Time between readings (default 5)");
+  launch.celsius("--target-temp", options.target_temp, "Jobs are paused above this");
+  launch.celsius("--cooldown-margin", options.cooldown_margin, "Launch only this far under it");
+  launch.count("--max-concurrent", options.max_concurrent, "Most jobs at once");
+  launch.seconds("--settle-time", options.settle_time, "Wait after each launch");
+  launch.seconds("--poll-interval", options.poll_interval, "Time between readings");
   launch.seconds("--max-wait", options.max_wait,
                  "For an idle machine to cool (default: while it does)");
   OptionGroup jobs(*command, "Jobs");

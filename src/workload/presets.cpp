@@ -1,5 +1,7 @@
 #include "workload/presets.hpp"
 
+#include <fmt/ranges.h>
+
 #include "batchfit/errors.hpp"
 #include "core/formatted.hpp"
 #include "core/text.hpp"
@@ -46,13 +48,18 @@ const std::vector<Preset>& presets() {
 
 }  // namespace
 
+std::vector<std::string> preset_names() {
+  std::vector<std::string> names;
+  for (const Preset& preset : presets()) names.push_back(preset.name);
+  return names;
+}
+
 const Preset& find_preset(std::string_view name) {
-  std::string known;
   for (const Preset& preset : presets()) {
     if (preset.name == to_lower(name)) return preset;
-    known += (known.empty() ? "" : ", ") + preset.name;
   }
-  throw OptionError(formatted("`preset` '{}' is unknown. Choose from: {}.", one_line(name), known));
+  throw OptionError(formatted("`preset` '{}' is unknown. Choose from: {}.", one_line(name),
+                              fmt::join(preset_names(), ", ")));
 }
 
 }  // namespace batchfit

@@ -48,6 +48,7 @@ struct Preset {
   std::string config_line;
 };
 
+std::vector<std::string> preset_names();
 /// Throws OptionError.
 const Preset& find_preset(std::string_view name);
 

@@ -10,6 +10,12 @@ ROOT = Path(__file__).resolve().parents[2]
 VERSION = re.findall(r'version = "(.+)"', (ROOT / "include/batchfit/version.hpp").read_text())[0]
 UNTRACKED = shutil.ignore_patterns(".git", ".venv", "build", "dist", ".*_cache", "__pycache__")
 WERROR = f"-DBATCHFIT_WERROR={os.environ.get('BATCHFIT_WERROR', 'OFF')}"
+MANUAL_FILES = {
+    "man/man1/batchfit.1": ["man"],
+    "bash-completion/completions/batchfit": ["completions", "bash"],
+    "zsh/site-functions/_batchfit": ["completions", "zsh"],
+    "fish/vendor_completions.d/batchfit.fish": ["completions", "fish"],
+}
 
 
 class Workspace:
@@ -60,3 +66,6 @@ class Workspace:
         fits_up_to_11 = "[ {batch} -le 11 ] || { echo 'CUDA out of memory' >&2; exit 1; }"
         answer = self.run(command, "max", "--headroom", "0", "--", "sh", "-c", fits_up_to_11)
         assert answer == "11\n"
+        share = command.parents[1] / "share"
+        for file, arguments in MANUAL_FILES.items():
+            assert (share / file).read_text() == self.run(command, *arguments)

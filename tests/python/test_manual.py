@@ -20,11 +20,5 @@ def test_the_training_example_runs():
     assert re.search(rb"Use batch size \d+.*Loss after one epoch: \d", output, re.DOTALL)
 
 
-@pytest.mark.parametrize(
-    "subcommand", ["tune", "sweep", "report", "compare", "threads", "govern", "jobs"]
-)
-def test_every_flag_is_documented(subcommand, cli):
-    for flag in set(
-        re.findall(r"--([a-z-]+)", cli(subcommand, "--help").stdout.split("Examples")[0])
-    ):
-        assert f"--{flag}" in TEXT or f"`{flag.replace('-', '_')}`" in TEXT, flag
+def test_the_command_lines_page_is_current(cli):
+    assert (ROOT / "docs/cli.md").read_text() == cli("man", "--markdown").stdout, "make reference"

@@ -1,0 +1,138 @@
+#include "cli/manual.hpp"
+
+#include <algorithm>
+#include <array>
+#include <map>
+
+#include <fmt/ranges.h>
+
+#include "cli/exit_code.hpp"
+#include "core/formatted.hpp"
+#include "core/text.hpp"
+
+namespace batchfit {
+namespace {
+
+constexpr std::array conventions{
+    "A SHARE is written as 0.1 or 10%, and SECONDS as 30, 50ms, 2m or 1h. Everything after -- is "
+    "the command, which is run without a shell.",
+    "Progress goes to stderr. On a terminal, the report goes to stdout. On a pipe, stdout of max, "
+    "tune and threads is the number alone, and the report goes to stderr. --json prints the result "
+    "instead, and --quiet leaves only the answer and warnings.",
+    "After Ctrl-C, what was learned is shown, and printed by --json; no bare number is."};
+
+Terms environment_terms() {
+  return {{"BATCHFIT_BATCH_SIZE, BATCHFIT_THREADS", "Set for the command that is measured"},
+          {"BATCHFIT_CACHE_DIR", "The cache's folder, in place of batchfit in XDG_CACHE_HOME"},
+          {"BATCHFIT_LOCK_DIR", "The folder of the locks with which searches take turns"},
+          {"BATCHFIT_NVML_LIBRARY", "The NVML library to load"},
+          {"BATCHFIT_PROCFS_ROOT",
+           "Stands for the host-wide files of /proc, with self/cgroup and self/mountinfo if it has "
+           "them"},
+          {"BATCHFIT_SYSFS_ROOT", "Stands for /sys"},
+          {"CUDA_VISIBLE_DEVICES", "The GPUs to read, as CUDA takes it"},
+          {"NO_COLOR", "Turns colour off"},
+          {"TMPDIR", "Where temporary logs and the trials' folders go"}};
+}
+
+Terms exit_terms() {
+  Terms terms;
+  for (const auto& [code, meaning] : exit_code::meanings) {
+    terms.emplace_back(std::to_string(code), meaning);
+  }
+  return terms;
+}
+
+Terms subcommand_terms(const Outline& outline, const CommandOutline& command) {
+  Terms terms;
+  for (const CommandOutline& other : outline) {
+    if (other.parent == command.path()) terms.emplace_back(other.name, other.summary);
+  }
+  return terms;
+}
+
+// Each group's title and flags. Every command has --help, which only the program's own list shows.
+std::vector<std::pair<std::string, Terms>> groups_of(const CommandOutline& command) {
+  std::vector<std::pair<std::string, Terms>> groups;
+  for (const FlagOutline& flag : command.flags) {
+    if (flag.names.back() == "--help" && !command.parent.empty()) continue;
+    if (groups.empty() || groups.back().first != flag.group)
+      groups.emplace_back(flag.group, Terms());
+    groups.back().second.emplace_back(
+        trim(formatted("{} {}", fmt::join(flag.names, ", "), flag.value)), flag.help);
+  }
+  return groups;
+}
+
+class ManualWriter {
+ public:
+  ManualWriter(const Outline& outline, const Markup& markup) : outline_(outline), markup_(markup) {}
+
+  std::string write(const CommandOutline& command) {
+    const bool is_program = command.parent.empty();
+    std::string text =
+        is_program ? markup_.title(command.summary)
+                   : markup_.heading(command.path()) + markup_.paragraph(command.summary + ".");
+    text += markup_.usages(command.usages);
+    if (is_program) {
+      text += markup_.heading("Description");
+      for (const char* convention : conventions) text += markup_.paragraph(convention);
+    }
+
+    constexpr std::string_view examples_title = "Examples:";
+    std::vector<std::string_view> examples;
+    const std::string footer = replace_all(command.footer, "\n\n", "\f");
+    for (const std::string_view part : split(footer, "\f")) {
+      if (part.starts_with(examples_title)) {
+        examples = split(part.substr(examples_title.size()), "\n");
+        std::ranges::transform(examples, examples.begin(), trim);
+      } else if (!is_program) {
+        text += markup_.paragraph(replace_all(part, "\n", " "));
+      }
+    }
+    text += write_flags(command);
+    if (const Terms terms = subcommand_terms(outline_, command); !terms.empty()) {
+      text += markup_.terms("Subcommands", terms);
+    }
+    return examples.empty() ? text : text + markup_.examples(examples);
+  }
+
+ private:
+  // max, tune and sweep share most of their flags, which are listed once.
+  std::string write_flags(const CommandOutline& command) {
+    constexpr std::size_t fewest_to_share = 3;
+    std::map<std::string, std::vector<std::string_view>> shared;
+    std::string own;
+    const auto groups = groups_of(command);
+    for (const auto& [title, terms] : groups) {
+      const auto [first, is_new] = listed_under_.try_emplace(terms, command.path());
+      if (is_new || terms.size() < fewest_to_share) {
+        own += markup_.terms(title, terms);
+      } else {
+        shared[first->second].push_back(std::string_view(title).substr(0, title.find(" (")));
+      }
+    }
+    std::string text;
+    for (const auto& [path, titles] : shared) {
+      text += markup_.paragraph(
+          formatted("These flags are as for {}: {}.", path, fmt::join(titles, ", ")));
+    }
+    return text + own;
+  }
+
+  const Outline& outline_;
+  const Markup& markup_;
+  std::map<Terms, std::string> listed_under_;
+};
+
+}  // namespace
+
+std::string render_manual(const Outline& outline, const Markup& markup) {
+  ManualWriter writer(outline, markup);
+  std::string text;
+  for (const CommandOutline& command : outline) text += writer.write(command);
+  return text + markup.heading("Exit status") + markup.terms("", exit_terms()) +
+         markup.heading("Environment") + markup.terms("", environment_terms());
+}
+
+}  // namespace batchfit
