@@ -41,7 +41,7 @@ batchfit_glob(library_sources
   src/core src/search src/analysis src/thermal src/platform src/telemetry src/workload
   src/store src/report src/run)
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
-  batchfit_glob(library_sources src/platform/linux)
+  batchfit_glob(library_sources src/platform/posix src/platform/linux)
 endif()
 batchfit_embed(src/workload/onnx_scripts.hpp.in
   src/workload/onnx/onnx_inputs.py src/workload/onnx/onnx_worker.py)

@@ -5,11 +5,12 @@
 #include "cli/console.hpp"
 #include "cli/doctor_command.hpp"
 #include "cli/exit_code.hpp"
+#include "platform/system.hpp"
 
 int main(int argc, char** argv) {
   using namespace batchfit;
   try {
-    const Invocation invocation = parse_arguments({argv + 1, argv + argc});
+    const Invocation invocation = parse_arguments(begin_program(argc, argv));
     if (const auto* search = std::get_if<SearchArguments>(&invocation)) {
       return run_search_command(*search);
     }

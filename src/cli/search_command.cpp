@@ -162,7 +162,7 @@ int run_search_command(const SearchArguments& given) {
     std::string message =
         learned.batch_size > 0 ? "Interrupted." : "Interrupted before any size passed.";
     if (arguments.goal == Goal::sweep)
-      message += " To go on: batchfit sweep --resume " + shell_word(folder);
+      message += " To go on: batchfit sweep --resume " + shell_word(folder, this_system().shell);
     print_error(message);
     return exit_code::after_signal(pending_interrupt().value_or(SIGINT));
   } catch (const NothingFitsError& error) {

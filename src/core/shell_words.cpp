@@ -13,21 +13,24 @@ bool is_one_of(char letter, std::string_view letters) {
 }
 
 // Appends the quoted text that starts at `open`, and returns the place of its closing quote.
-std::size_t read_quoted(std::string_view line, std::size_t open, std::string& word) {
+std::size_t read_quoted(std::string_view line, std::size_t open, Shell shell, std::string& word) {
   const char quote = line[open];
   for (std::size_t at = open + 1; at < line.size(); ++at) {
-    if (line[at] == quote) return at;
-    const bool escapes = quote == '"' && line[at] == '\\' && at + 1 < line.size() &&
-                         is_one_of(line[at + 1], "\"\\$`");
+    const char next = at + 1 < line.size() ? line[at + 1] : ' ';
+    const bool escapes = shell == Shell::windows
+                             ? line[at] == quote && next == quote
+                             : quote == '"' && line[at] == '\\' && is_one_of(next, "\"\\$`");
+    if (line[at] == quote && !escapes) return at;
     word += line[escapes ? ++at : at];
   }
   throw OptionError(
-      formatted("a {} is never closed. Close it, or put a backslash before it.", quote));
+      formatted("a {} is never closed. Close it, or put {}.", quote,
+                shell == Shell::windows ? "it inside the other kind of quote" : "a backslash before it"));
 }
 
 }  // namespace
 
-std::vector<std::string> split_words(std::string_view line) {
+std::vector<std::string> split_words(std::string_view line, Shell shell) {
   std::vector<std::string> words;
   bool in_word = false;
   for (std::size_t at = 0; at < line.size(); ++at) {
@@ -47,15 +50,20 @@ std::vector<std::string> split_words(std::string_view line) {
     if (!in_word) words.emplace_back();
     in_word = true;
     if (is_one_of(letter, "'\"")) {
-      at = read_quoted(line, at, words.back());
+      at = read_quoted(line, at, shell, words.back());
     } else {
-      words.back() += line[letter == '\\' && at + 1 < line.size() ? ++at : at];
+      const bool escapes = shell == Shell::posix && letter == '\\' && at + 1 < line.size();
+      words.back() += line[escapes ? ++at : at];
     }
   }
   return words;
 }
 
-std::string shell_word(const std::string& word) {
+std::string shell_word(const std::string& word, Shell shell) {
+  if (shell == Shell::windows) {
+    static const Regex path(R"(^[\w./\\:-]+\z)", "");
+    return path.matches(word) ? word : "'" + replace_all(word, "'", "''") + "'";
+  }
   static const Regex plain(R"(^[\w./-]+\z)", "");
   return plain.matches(word) ? word : "'" + replace_all(word, "'", R"('\'')") + "'";
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 namespace batchfit {
 
@@ -18,8 +19,8 @@ class DynamicLibrary {
     return reinterpret_cast<Function*>(address_of(name));
   }
 
-  /// The name under which this system has NVIDIA's management library.
-  static const char* nvml_name();
+  /// Where this system may have NVIDIA's management library, in the order to try.
+  static std::vector<std::string> nvml_names();
 
  private:
   [[nodiscard]] void* address_of(const char* name) const;

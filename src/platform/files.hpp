@@ -14,6 +14,8 @@ namespace batchfit {
 
 /// Follows a file's name in the name of its unfinished copy.
 inline constexpr std::string_view draft_mark = ".draft-";
+/// A name for an unfinished copy of `file` that no other writer has.
+std::filesystem::path draft_of(const std::filesystem::path& file);
 
 /// Replaces `file` in one move, once `text` is on the disk. Throws std::system_error.
 void write_atomically(const std::filesystem::path& file, std::string_view text);
@@ -28,7 +30,7 @@ std::vector<std::filesystem::path> entries_of(const std::filesystem::path& folde
 /// process lives. Null if one is in it.
 std::shared_ptr<void> lock_folder(const std::filesystem::path& folder);
 
-/// A file of /proc or /sys. Empty if it cannot be read.
+/// A small file that keeps changing, as in /proc and /sys. Empty if it cannot be read.
 std::string read_kernel_file(const std::filesystem::path& path);
 /// A path under /sys, which BATCHFIT_SYSFS_ROOT relocates. Other paths are left alone.
 std::filesystem::path sysfs_path(std::string_view absolute);
@@ -36,6 +38,7 @@ std::filesystem::path sysfs_path(std::string_view absolute);
 /// Where this user's programs keep their caches.
 std::filesystem::path user_cache_folder();
 
+bool has_room(const std::filesystem::path& folder, Bytes bytes);
 /// A writable folder with room for `bytes`. One on a disk comes before one in memory.
 std::optional<std::filesystem::path> scratch_folder(Bytes bytes);
 

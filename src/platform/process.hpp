@@ -38,10 +38,12 @@ std::vector<std::string> shell_command(const std::string& line);
 std::vector<std::string> names_of_descendants(ProcessId ancestor);
 
 struct ExitStatus {
-  /// As a shell reports it: 128 + N after signal N.
+  /// As a shell reports it: 128 + N after signal N, and a negative number after a crash on Windows.
   int code = 0;
   bool killed = false;
   bool bus_error = false;
+  /// The status itself says that memory ran out, as one of Windows can.
+  bool out_of_memory = false;
   /// Such as "exited with code 1".
   std::string description;
   /// From start to exit.
@@ -86,6 +88,9 @@ class ProcessTree {
   void stop(double grace_seconds, const OutputHandler& on_output);
 
  private:
+  // A process stuck in a driver call cannot die. The system goes on trying after batchfit moves on.
+  static constexpr double kill_patience_seconds = 10;
+
   class Handles;
   std::unique_ptr<Handles> handles_;
 };

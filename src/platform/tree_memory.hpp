@@ -8,6 +8,8 @@
 
 namespace batchfit {
 
+class MemoryFollower;
+
 /// Follows the resident memory of a process tree. Pages that its processes share count once, and
 /// a spike between two samples is recovered from the kernel's high-water marks.
 class TreeMemory {
@@ -24,16 +26,15 @@ class TreeMemory {
   /// Accounts for what a process gained between its last sample and its exit.
   void note_final_peak(Bytes largest_process_bytes);
 
-  /// Unset until a process has been seen.
+  /// Unset until a process has been seen, and where the system cannot vouch for a peak.
   [[nodiscard]] std::optional<Bytes> peak_bytes() const;
   [[nodiscard]] Bytes current_bytes() const;
   /// When to sample again: sooner as the tree nears `limit`, later if sampling is costly.
   [[nodiscard]] double seconds_to_next_sample(std::optional<Bytes> limit) const;
 
  private:
-  class State;
-  explicit TreeMemory(std::unique_ptr<State> state);
-  std::unique_ptr<State> state_;
+  explicit TreeMemory(std::unique_ptr<MemoryFollower> state);
+  std::unique_ptr<MemoryFollower> state_;
 };
 
 }  // namespace batchfit

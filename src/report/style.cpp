@@ -55,9 +55,6 @@ std::string Style::bar(double share, int width) const {
   return text.append(static_cast<std::size_t>(width - (length + parts - 1) / parts), ' ');
 }
 
-bool write_text(std::FILE* stream, std::string_view text) {
-  return std::fwrite(text.data(), 1, text.size(), stream) == text.size() &&
-         std::fflush(stream) == 0;
-}
+bool write_text(std::FILE* stream, std::string_view text) { return write_through(stream, text); }
 
 }  // namespace batchfit

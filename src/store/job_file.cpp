@@ -9,6 +9,7 @@
 #include "core/shell_words.hpp"
 #include "core/text.hpp"
 #include "platform/process.hpp"
+#include "platform/system.hpp"
 #include "store/job_logs.hpp"
 #include "store/text_file.hpp"
 
@@ -63,7 +64,7 @@ std::string name_for(std::string_view command) {
 
 std::vector<std::string> arguments_of(std::string_view command, bool shell) {
   if (shell) return shell_command(std::string(command));
-  std::vector<std::string> words = split_words(command);
+  std::vector<std::string> words = split_words(command, this_system().shell);
   static const Regex assignment(R"(^[A-Za-z_]\w*=)", "");
   if (assignment.matches(command)) words.insert(words.begin(), "env");
   return words;

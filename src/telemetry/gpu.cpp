@@ -8,6 +8,7 @@
 #include "core/formatted.hpp"
 #include "core/quantities.hpp"
 #include "core/text.hpp"
+#include "platform/system.hpp"
 #include "telemetry/amdgpu.hpp"
 #include "telemetry/nvml.hpp"
 
@@ -30,10 +31,10 @@ std::shared_ptr<Gpu> named(const Gpus& gpus, std::string_view name) {
 
 // As the runtimes read it: empty hides all, and a name that fits nothing ends the list.
 Gpus left_by(const char* variable, const Gpus& gpus, const Lookup& find_slice = {}) {
-  const char* list = std::getenv(variable);
-  if (list == nullptr) return gpus;
+  const auto list = variable_if_set(variable);
+  if (!list) return gpus;
   Gpus left;
-  for (const std::string_view piece : split(list, ",")) {
+  for (const std::string_view piece : split(*list, ",")) {
     const std::string name(trim(piece));
     auto gpu = find_slice && name.starts_with("MIG-") ? find_slice(name) : named(gpus, name);
     if (!gpu || std::ranges::find(left, gpu) != left.end()) break;
@@ -43,10 +44,9 @@ Gpus left_by(const char* variable, const Gpus& gpus, const Lookup& find_slice = 
 }
 
 bool is_order_uncertain(const Gpus& gpus) {
-  const char* order = std::getenv("CUDA_DEVICE_ORDER");
-  const char* list = std::getenv("CUDA_VISIBLE_DEVICES");
-  const bool by_number = list != nullptr && *list >= '0' && *list <= '9';
-  return by_number && (order == nullptr || std::string_view(order) != "PCI_BUS_ID") &&
+  const auto list = environment_variable("CUDA_VISIBLE_DEVICES");
+  const bool by_number = list && list->front() >= '0' && list->front() <= '9';
+  return by_number && environment_variable("CUDA_DEVICE_ORDER") != "PCI_BUS_ID" &&
          std::ranges::any_of(gpus, [&](const auto& gpu) {
            return gpu->identity().name != gpus.front()->identity().name;
          });
@@ -73,7 +73,7 @@ GpuInventory find_gpus() {
   }
 
   const Gpus amd = find_amd_gpus();
-  const char* hip = std::getenv("HIP_VISIBLE_DEVICES") != nullptr ? "HIP_VISIBLE_DEVICES"
+  const char* hip = variable_if_set("HIP_VISIBLE_DEVICES") ? "HIP_VISIBLE_DEVICES"
                                                                   : "CUDA_VISIBLE_DEVICES";
   add(amd, left_by(hip, left_by("ROCR_VISIBLE_DEVICES", amd)), inventory);
   return inventory;

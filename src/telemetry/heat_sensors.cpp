@@ -82,7 +82,7 @@ std::string driver_of(const fs::path& folder) {
 void add_channels(const fs::path& folder, std::vector<HeatSensor>& sensors) {
   std::vector<HeatSensor> channels;
   for (const fs::path& file : numbered_entries(folder, "temp")) {
-    if (file.native().ends_with(input_suffix)) {
+    if (file.string().ends_with(input_suffix)) {
       channels.push_back({driver_of(folder), label_of(file), file});
     }
   }

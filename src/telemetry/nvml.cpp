@@ -197,7 +197,12 @@ std::string explain(int code) {
 
 NvidiaGpus find_nvidia_gpus() {
   const auto chosen = environment_variable("BATCHFIT_NVML_LIBRARY");
-  const DynamicLibrary library(chosen.value_or(DynamicLibrary::nvml_name()));
+  const auto names = chosen ? std::vector{*chosen} : DynamicLibrary::nvml_names();
+  if (names.empty()) return {};
+  DynamicLibrary library(names.front());
+  for (std::size_t next = 1; next < names.size() && !library.is_loaded(); ++next) {
+    library = DynamicLibrary(names[next]);
+  }
   if (!library.is_loaded()) {
     if (!chosen) return {};
     return {.problem = unavailable("BATCHFIT_NVML_LIBRARY cannot be loaded: " +

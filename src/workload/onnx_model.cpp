@@ -40,13 +40,13 @@ void require_readable(const std::string& path) {
 
 std::string default_python() {
   if (const auto self = own_executable()) {
-    for (const char* name : {"python3", "python"}) {
-      if (const auto python = find_program((self->parent_path() / name).string())) {
+    for (const std::string_view name : this_system().pythons_beside) {
+      if (const auto python = find_program((self->parent_path() / name).lexically_normal().string())) {
         return python->string();
       }
     }
   }
-  return "python3";
+  return std::string(this_system().python_on_path);
 }
 
 std::string describe_settings(const OnnxModel& model) {

@@ -9,7 +9,7 @@
 #include <sys/syscall.h>
 
 #include "core/text.hpp"
-#include "platform/linux/descriptor.hpp"
+#include "platform/posix/descriptor.hpp"
 #include "platform/system.hpp"
 
 namespace batchfit {
@@ -23,16 +23,6 @@ std::optional<Number> leading_number(std::string_view text) {
 }
 
 }  // namespace
-
-std::string read_kernel_file(const std::filesystem::path& path) {
-  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  std::string text;
-  std::array<char, 4096> buffer{};
-  for (ssize_t count = 0; (count = read(file.get(), buffer.data(), buffer.size())) > 0;) {
-    text.append(buffer.data(), static_cast<std::size_t>(count));
-  }
-  return text;
-}
 
 std::optional<std::int64_t> find_field(std::string_view text, std::string_view key) {
   for (auto at = text.find(key); at != std::string_view::npos; at = text.find(key, at + 1)) {
@@ -48,13 +38,6 @@ std::optional<std::int64_t> find_field(std::string_view text, std::string_view k
 std::filesystem::path procfs_path(std::string_view relative) {
   return std::filesystem::path(environment_variable("BATCHFIT_PROCFS_ROOT").value_or("/proc")) /
          relative;
-}
-
-std::filesystem::path sysfs_path(std::string_view absolute) {
-  constexpr std::string_view prefix = "/sys/";
-  const auto root = environment_variable("BATCHFIT_SYSFS_ROOT");
-  if (!root || !absolute.starts_with(prefix)) return absolute;
-  return std::filesystem::path(*root) / absolute.substr(prefix.size());
 }
 
 std::string process_file(pid_t process, const char* name) {

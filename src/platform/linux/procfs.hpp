@@ -11,6 +11,7 @@
 #include <sys/types.h>
 
 #include "platform/files.hpp"
+#include "platform/posix/kernel.hpp"
 
 // Reading /proc and /sys.
 namespace batchfit {
@@ -26,9 +27,7 @@ std::string process_file(pid_t process, const char* name);
 /// The fields of a process's or a thread's stat file, from its state on. None if it is gone.
 std::vector<std::string> read_stat_fields(const std::filesystem::path& file);
 
-// These two allocate nothing, so they are safe after a fork.
-/// Zero if the process is gone.
-pid_t parent_of(pid_t process);
+/// Allocates nothing, so it is safe after a fork.
 void for_each_process(void (*visit)(pid_t, void*), void* context);
 
 /// Lists a process's descendants again and again, reading only what is new each time.

@@ -1,131 +1,34 @@
 #include "platform/system.hpp"
 
-#include <cerrno>
-#include <chrono>
-#include <csignal>
-#include <cstdlib>
-#include <ctime>
-#include <system_error>
-
-#include <fcntl.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
-
-#include "core/formatted.hpp"
 #include "core/text.hpp"
-#include "platform/linux/descriptor.hpp"
+#include "platform/dynamic_library.hpp"
+#include "platform/linux/procfs.hpp"
+#include "platform/process.hpp"
 
 namespace batchfit {
-namespace {
 
-namespace fs = std::filesystem;
-
-volatile std::sig_atomic_t interrupt_signal = 0;
-
-void record_interrupt(int signal) { interrupt_signal = signal; }
-
-bool is_program(const fs::path& path) {
-  std::error_code ignored;
-  return fs::is_regular_file(path, ignored) && access(path.c_str(), X_OK) == 0;
+const SystemTraits& this_system() {
+  static const SystemTraits traits{.name = "Linux",
+                                   .limit_holder = "cgroup",
+                                   .lists_cpu_sensors = true,
+                                   .cache_folder_in_home = ".cache"};
+  return traits;
 }
 
-}  // namespace
-
-std::optional<std::string> environment_variable(const char* name) {
-  const char* value = std::getenv(name);
-  if (value == nullptr || *value == '\0') return std::nullopt;
-  return value;
-}
-
-double now_seconds() {
-  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
-}
-
-std::string local_time(double moment) {
-  const auto wall = std::chrono::system_clock::now().time_since_epoch();
-  const double seconds = std::chrono::duration<double>(wall).count() + (moment - now_seconds());
-  const auto whole = static_cast<std::time_t>(seconds);
-  std::tm parts{};
-  localtime_r(&whole, &parts);
-  return formatted("{}-{:02}-{:02} {:02}:{:02}:{:02}.{:03}", parts.tm_year + 1900, parts.tm_mon + 1,
-                   parts.tm_mday, parts.tm_hour, parts.tm_min, parts.tm_sec,
-                   static_cast<int>(1000 * (seconds - static_cast<double>(whole))));
-}
-
-std::int64_t own_process_id() { return getpid(); }
-
-std::optional<fs::path> find_program(const std::string& name) {
-  if (name.find('/') != std::string::npos) {
-    return is_program(name) ? std::optional<fs::path>(name) : std::nullopt;
-  }
-  const std::string folders = environment_variable("PATH").value_or("/usr/local/bin:/usr/bin:/bin");
-  for (const auto folder : split(folders, ":")) {
-    if (fs::path path = fs::path(folder) / name; is_program(path)) return path;
-  }
-  return std::nullopt;
-}
-
-std::optional<fs::path> own_executable() {
+std::optional<std::filesystem::path> own_executable() {
   std::error_code error;
-  const fs::path path = fs::read_symlink("/proc/self/exe", error);
+  const auto path = std::filesystem::read_symlink("/proc/self/exe", error);
   return error ? std::nullopt : std::optional(path);
 }
 
-File open_for_append(const fs::path& path) {
-  File file(std::fopen(path.c_str(), "ae"));
-  if (!file) throw std::system_error(errno, std::generic_category(), path.string());
-  return file;
-}
+std::vector<std::string> DynamicLibrary::nvml_names() { return {"libnvidia-ml.so.1"}; }
 
-fs::path create_temporary_file(std::string_view prefix, std::string_view suffix) {
-  std::string path = (fs::temp_directory_path() / prefix).string().append("XXXXXX").append(suffix);
-  const Descriptor file(mkostemps(path.data(), static_cast<int>(suffix.size()), O_CLOEXEC));
-  if (!file.is_open()) throw std::system_error(errno, std::generic_category(), path);
-  return path;
-}
-
-fs::path create_temporary_folder(std::string_view prefix, const fs::path& parent) {
-  std::string path =
-      ((parent.empty() ? fs::temp_directory_path() : parent) / prefix).string().append("XXXXXX");
-  if (mkdtemp(path.data()) == nullptr) {
-    throw std::system_error(errno, std::generic_category(), path);
+std::vector<std::string> names_of_descendants(ProcessId ancestor) {
+  std::vector<std::string> names;
+  for (const pid_t process : descendants_of(ancestor)) {
+    names.emplace_back(trim(read_kernel_file(process_file(process, "comm"))));
   }
-  return path;
-}
-
-std::optional<int> terminal_columns(std::FILE* stream) {
-  constexpr int usual_columns = 80;
-  if (isatty(fileno(stream)) == 0) return std::nullopt;
-  winsize size{};
-  const bool known = ioctl(fileno(stream), TIOCGWINSZ, &size) == 0 && size.ws_col > 0;
-  return known ? size.ws_col : usual_columns;
-}
-
-bool locale_is_utf8() {
-  for (const char* name : {"LC_ALL", "LC_CTYPE", "LANG"}) {
-    if (const auto locale = environment_variable(name)) {
-      return to_lower(*locale).find("utf") != std::string::npos;
-    }
-  }
-  return false;
-}
-
-void catch_interrupts() {
-  struct sigaction action{};
-  action.sa_handler = record_interrupt;
-  action.sa_flags = SA_RESTART;
-  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
-    struct sigaction inherited{};
-    sigaction(signal, nullptr, &inherited);
-    // Under nohup, a closed terminal is no reason to stop.
-    if (signal != SIGHUP || inherited.sa_handler != SIG_IGN) sigaction(signal, &action, nullptr);
-  }
-  static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
-}
-
-std::optional<int> pending_interrupt() {
-  const int signal = interrupt_signal;
-  return signal != 0 ? std::optional(signal) : std::nullopt;
+  return names;
 }
 
 }  // namespace batchfit

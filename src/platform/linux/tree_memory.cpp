@@ -1,5 +1,3 @@
-#include "platform/tree_memory.hpp"
-
 #include <algorithm>
 #include <map>
 #include <string>
@@ -8,8 +6,9 @@
 #include <unistd.h>
 
 #include "core/quantities.hpp"
-#include "platform/linux/descriptor.hpp"
+#include "platform/posix/descriptor.hpp"
 #include "platform/linux/procfs.hpp"
+#include "platform/memory_follower.hpp"
 #include "platform/system.hpp"
 
 namespace batchfit {
@@ -54,13 +53,13 @@ struct Process {
   }
 };
 
-}  // namespace
-
-class TreeMemory::State {
+class ProcfsFollower : public MemoryFollower {
  public:
-  State(pid_t root, bool with_root) : root_(root), with_root_(with_root), finder_(root) {}
+  ProcfsFollower(pid_t root, bool with_root) : root_(root), with_root_(with_root), finder_(root) {}
 
-  void sample(bool exact) {
+  void sample() override { read(false); }
+
+  void read(bool exact) {
     const double started = now_seconds();
     const bool changed = read_statuses();
     status_seconds = now_seconds() - started;
@@ -83,7 +82,7 @@ class TreeMemory::State {
     }
   }
 
-  void reset_peak() {
+  void reset_peak() override {
     std::vector<pid_t> owned{root_};
     if (!with_root_) {
       owned.clear();
@@ -95,19 +94,13 @@ class TreeMemory::State {
           open(process_file(process, "clear_refs").c_str(), O_WRONLY | O_CLOEXEC));
       [[maybe_unused]] const ssize_t written = write(file.get(), "5", 1);
     }
-    sample(true);
+    read(true);
     peak = processes_.empty() ? std::nullopt : std::optional(current);
   }
 
-  void note_final_peak(Bytes largest) {
+  void note_final_peak(Bytes largest) override {
     if (largest > highest_mark_) peak = std::max(peak.value_or(0), beside_highest_ + largest);
   }
-
-  std::optional<Bytes> peak;
-  Bytes current = 0;
-  double status_seconds = 0;
-  /// Since when there has been nothing that frequent samples would show.
-  double settled_at = now_seconds();
 
  private:
   // Returns whether the set of processes changed.
@@ -233,36 +226,14 @@ class TreeMemory::State {
   double walk_seconds_ = 0;
 };
 
-TreeMemory TreeMemory::of_descendants(ProcessId ancestor) {
-  return TreeMemory(std::make_unique<State>(ancestor, false));
+}  // namespace
+
+std::unique_ptr<MemoryFollower> follow_descendants(ProcessId ancestor) {
+  return std::make_unique<ProcfsFollower>(ancestor, false);
 }
 
-TreeMemory TreeMemory::of_this_process() {
-  return TreeMemory(std::make_unique<State>(getpid(), true));
-}
-
-TreeMemory::TreeMemory(std::unique_ptr<State> state) : state_(std::move(state)) {}
-TreeMemory::TreeMemory(TreeMemory&& other) noexcept = default;
-TreeMemory& TreeMemory::operator=(TreeMemory&& other) noexcept = default;
-TreeMemory::~TreeMemory() = default;
-
-void TreeMemory::sample() { state_->sample(false); }
-void TreeMemory::reset_peak() { state_->reset_peak(); }
-void TreeMemory::note_final_peak(Bytes largest_process_bytes) {
-  state_->note_final_peak(largest_process_bytes);
-}
-std::optional<Bytes> TreeMemory::peak_bytes() const { return state_->peak; }
-Bytes TreeMemory::current_bytes() const { return state_->current; }
-
-double TreeMemory::seconds_to_next_sample(std::optional<Bytes> limit) const {
-  // About as fast as many threads can fault in huge pages.
-  constexpr double fastest_growth = 20.0 * gibibyte;
-  constexpr double shortest = 0.002;
-  const double longest = std::clamp((now_seconds() - state_->settled_at) / 4, 0.01, 0.25);
-  const double reach =
-      limit ? static_cast<double>(*limit - state_->current) / fastest_growth : longest;
-  return std::clamp(std::max(reach, 10 * state_->status_seconds), shortest,
-                    std::max(longest, std::min(3 * state_->status_seconds, 0.1)));
+std::unique_ptr<MemoryFollower> follow_this_process() {
+  return std::make_unique<ProcfsFollower>(getpid(), true);
 }
 
 }  // namespace batchfit

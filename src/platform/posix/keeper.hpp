@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "batchfit/types.hpp"
+
 namespace batchfit {
 
 /// The keeper is a process between batchfit and a command. It adopts the command's orphans, so its
@@ -10,7 +12,7 @@ namespace batchfit {
 struct KeeperPlan {
   const char* program;
   char* const* argv;
-  char* const* environment;
+  char** environment;
   /// The command's input, output and error streams.
   std::array<int, 3> streams;
   int line;
@@ -27,12 +29,11 @@ struct KeeperMessage {
   /// An errno, or a wait status.
   int value = 0;
   double seconds = 0;
-  /// Zero if it may only be the memory that the command inherited from batchfit.
-  long largest_peak_kib = 0;
+  /// Zero if unknown.
+  Bytes largest_peak_bytes = 0;
 };
 
-/// To be called right after fork with every signal blocked. It allocates nothing, so the parent
-/// may have threads.
+/// To be called right after fork with every signal blocked. The parent may have threads.
 [[noreturn]] void run_keeper(const KeeperPlan& plan);
 
 }  // namespace batchfit

@@ -6,7 +6,7 @@
 #include <sys/types.h>
 
 // The two helper processes of a foreground command. Each is run right after fork with every signal
-// blocked, allocates nothing, and ends when its line to batchfit closes.
+// blocked, and ends when its line to batchfit closes.
 namespace batchfit {
 
 struct GuardianPlan {
@@ -34,8 +34,5 @@ struct GuardianMessage {
 /// The witness stays in batchfit's process group. Sent a signal number, it answers whether it got
 /// that signal too: then it went to the whole group, and the command already has it.
 [[noreturn]] void run_witness(int line, std::size_t title_bytes);
-
-/// Allocates nothing.
-void signal_descendants(pid_t ancestor, int signal);
 
 }  // namespace batchfit

@@ -9,8 +9,6 @@ DynamicLibrary::DynamicLibrary(const std::string& name)
   if (const char* error = handle_ == nullptr ? dlerror() : nullptr) error_ = error;
 }
 
-const char* DynamicLibrary::nvml_name() { return "libnvidia-ml.so.1"; }
-
 void* DynamicLibrary::address_of(const char* name) const {
   return handle_ != nullptr ? dlsym(handle_, name) : nullptr;
 }

@@ -1,19 +1,16 @@
 #include "platform/files.hpp"
 
-#include <atomic>
+#include <array>
 #include <cerrno>
 #include <system_error>
-#include <utility>
 #include <vector>
 
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <sys/file.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
-#include "core/formatted.hpp"
-#include "platform/linux/descriptor.hpp"
+#include "platform/posix/descriptor.hpp"
+#include "platform/posix/kernel.hpp"
 #include "platform/system.hpp"
 
 namespace batchfit {
@@ -35,10 +32,7 @@ bool write_all(const Descriptor& file, std::string_view text) {
 }  // namespace
 
 void write_atomically(const fs::path& file, std::string_view text) {
-  // Containers that share a folder can have the same process id, so the clock is in the name too.
-  static std::atomic<unsigned> drafts = 0;
-  const std::string draft = formatted("{}{}{}-{}-{:.0f}", file.string(), draft_mark, getpid(),
-                                      drafts++, now_seconds() * 1e6);
+  const fs::path draft = draft_of(file);
   const Descriptor output(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, by_umask));
   if (output.is_open() && write_all(output, text) &&
       (fsync(output.get()) == 0 || errno == EINVAL) && rename(draft.c_str(), file.c_str()) == 0) {
@@ -56,15 +50,6 @@ void append_to(const fs::path& file, std::string_view text) {
   }
 }
 
-std::vector<fs::path> entries_of(const fs::path& folder) {
-  std::vector<fs::path> entries;
-  std::error_code error;
-  for (fs::directory_iterator at(folder, error), end; !error && at != end; at.increment(error)) {
-    entries.push_back(at->path());
-  }
-  return entries;
-}
-
 std::shared_ptr<void> lock_folder(const fs::path& folder) {
   auto held = std::make_shared<Descriptor>(open(folder.c_str(), O_RDONLY | O_CLOEXEC));
   // Some network file systems have no locks, which is no reason to stop.
@@ -72,25 +57,28 @@ std::shared_ptr<void> lock_folder(const fs::path& folder) {
   return taken ? nullptr : held;
 }
 
+std::string read_kernel_file(const fs::path& path) {
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  std::string text;
+  std::array<char, 4096> buffer{};
+  for (ssize_t count = 0; (count = read(file.get(), buffer.data(), buffer.size())) > 0;) {
+    text.append(buffer.data(), static_cast<std::size_t>(count));
+  }
+  return text;
+}
+
 fs::path user_cache_folder() {
   fs::path chosen = environment_variable("XDG_CACHE_HOME").value_or("");
   if (chosen.is_absolute()) return chosen;
-  return fs::path(environment_variable("HOME").value_or(".")) / ".cache";
+  return fs::path(environment_variable("HOME").value_or(".")) / this_system().cache_folder_in_home;
 }
 
 std::optional<fs::path> scratch_folder(Bytes bytes) {
   std::optional<fs::path> in_memory;
   for (const fs::path& folder : std::vector<fs::path>{
            environment_variable("TMPDIR").value_or("/tmp"), "/var/tmp", user_cache_folder(), "."}) {
-    struct statfs system{};
-    if (access(folder.c_str(), W_OK) != 0 || statfs(folder.c_str(), &system) != 0 ||
-        static_cast<double>(system.f_bavail) * static_cast<double>(system.f_bsize) <
-            static_cast<double>(bytes)) {
-      continue;
-    }
-    if (std::cmp_not_equal(system.f_type, TMPFS_MAGIC) &&
-        std::cmp_not_equal(system.f_type, RAMFS_MAGIC))
-      return folder;
+    if (access(folder.c_str(), W_OK) != 0 || !has_room(folder, bytes)) continue;
+    if (!is_in_memory(folder)) return folder;
     if (!in_memory) in_memory = folder;
   }
   return in_memory;

@@ -4,6 +4,7 @@
 #include <array>
 #include <cerrno>
 #include <csignal>
+#include <cstdlib>
 #include <system_error>
 
 #include <fcntl.h>
@@ -14,28 +15,14 @@
 #include <termios.h>
 
 #include "core/formatted.hpp"
-#include "core/quantities.hpp"
-#include "core/text.hpp"
-#include "platform/linux/descriptor.hpp"
-#include "platform/linux/keeper.hpp"
-#include "platform/linux/procfs.hpp"
-#include "platform/linux/spawning.hpp"
+#include "platform/posix/descriptor.hpp"
+#include "platform/posix/keeper.hpp"
+#include "platform/posix/helper_process.hpp"
+#include "platform/posix/spawning.hpp"
 #include "platform/system.hpp"
 
 namespace batchfit {
 namespace {
-
-// A process stuck in a driver call cannot die. The keeper goes on trying after batchfit moves on.
-constexpr double kill_patience_seconds = 10;
-
-Channel make_pipe() {
-  std::array<int, 2> ends{};
-  check(pipe2(ends.data(), O_CLOEXEC) == 0, "pipe");
-  // A workload that prints a lot then waits less for its reader. A refusal leaves the default.
-  constexpr int roomy = 256 * 1024;
-  fcntl(ends[0], F_SETPIPE_SZ, roomy);
-  return adopt(ends);
-}
 
 Channel make_terminal() {
   const Descriptor leader(posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC));
@@ -68,7 +55,7 @@ Channel make_file(const std::filesystem::path& path) {
 
 std::vector<std::string> merged_environment(const std::map<std::string, std::string>& added) {
   std::vector<std::string> entries;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
+  for (char** entry = environment_entries(); *entry != nullptr; ++entry) {
     const std::string_view text = *entry;
     if (!added.contains(std::string(text.substr(0, text.find('='))))) entries.emplace_back(text);
   }
@@ -79,7 +66,7 @@ std::vector<std::string> merged_environment(const std::map<std::string, std::str
 ExitStatus exit_status_in(const KeeperMessage& message) {
   ExitStatus status = to_exit_status(message.value);
   status.seconds = message.seconds;
-  if (message.largest_peak_kib > 0) status.largest_peak_bytes = message.largest_peak_kib * kibibyte;
+  if (message.largest_peak_bytes > 0) status.largest_peak_bytes = message.largest_peak_bytes;
   return status;
 }
 
@@ -100,7 +87,7 @@ class ProcessTree::Handles {
     std::vector<std::string> arguments = launch.argv;
     std::vector<std::string> variables = merged_environment(launch.environment);
     const std::vector<char*> argv = pointers_to(arguments);
-    const std::vector<char*> environment = pointers_to(variables);
+    std::vector<char*> environment = pointers_to(variables);
     {
       const BlockedSignals blocked;
       keeper = fork();
@@ -123,7 +110,7 @@ class ProcessTree::Handles {
     keeper_line.writer.close();
 
     KeeperMessage message{.kind = KeeperMessage::Kind::cannot_start, .value = ECHILD};
-    TEMP_FAILURE_RETRY(recv(line.get(), &message, sizeof(message), 0));
+    receive_message(line.get(), message);
     if (message.kind == KeeperMessage::Kind::started) return;
     waitpid(keeper, nullptr, 0);
     throw std::system_error(message.value, std::generic_category(), launch.argv[0]);
@@ -161,7 +148,7 @@ class ProcessTree::Handles {
 
  private:
   void read_output(Descriptor& source, Stream stream, const OutputHandler& on_output) {
-    const ssize_t count = TEMP_FAILURE_RETRY(read(source.get(), buffer_.data(), buffer_.size()));
+    const ssize_t count = retried([&] { return read(source.get(), buffer_.data(), buffer_.size()); });
     if (count <= 0) {
       source.close();
     } else if (on_output) {
@@ -171,12 +158,12 @@ class ProcessTree::Handles {
 
   void read_line() {
     KeeperMessage message;
-    if (TEMP_FAILURE_RETRY(recv(line.get(), &message, sizeof(message), 0)) > 0) {
+    if (receive_message(line.get(), message)) {
       exit_status = exit_status_in(message);
       return;
     }
     line.close();
-    TEMP_FAILURE_RETRY(waitpid(keeper, &message.value, 0));
+    retried([&] { return waitpid(keeper, nullptr, 0); });
     // Only if someone killed the keeper itself.
     if (!exit_status) exit_status = to_exit_status(SIGKILL);
   }
@@ -195,15 +182,6 @@ class ProcessTree::Handles {
 };
 
 std::vector<std::string> shell_command(const std::string& line) { return {"/bin/sh", "-c", line}; }
-
-std::vector<std::string> names_of_descendants(ProcessId ancestor) {
-  DescendantFinder finder(ancestor);
-  std::vector<std::string> names;
-  for (const auto& member : finder.find()) {
-    names.emplace_back(trim(read_kernel_file(formatted("/proc/{}/comm", member.id))));
-  }
-  return names;
-}
 
 ProcessTree::ProcessTree(const Launch& launch) : handles_(std::make_unique<Handles>()) {
   handles_->start(launch);
@@ -235,10 +213,9 @@ bool ProcessTree::is_empty() const { return !handles_->line.is_open(); }
 
 void ProcessTree::ask_to_end() {
   if (is_empty()) return;
-  DescendantFinder finder(handles_->keeper);
-  for (const auto& member : finder.find()) {
-    kill(member.id, SIGTERM);
-    kill(member.id, SIGCONT);
+  for (const pid_t process : descendants_of(handles_->keeper)) {
+    kill(process, SIGTERM);
+    kill(process, SIGCONT);
   }
 }
 

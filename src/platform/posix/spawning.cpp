@@ -1,17 +1,15 @@
-#include "platform/linux/spawning.hpp"
+#include "platform/posix/spawning.hpp"
 
 #include <algorithm>
 #include <cerrno>
-#include <cmath>
 #include <cstring>
 #include <system_error>
 
 #include <fcntl.h>
-#include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "core/formatted.hpp"
+#include "platform/posix/kernel.hpp"
 
 namespace batchfit {
 
@@ -27,9 +25,15 @@ Channel adopt(const std::array<int, 2>& ends) {
   return moved;
 }
 
+Channel make_pipe() {
+  std::array<int, 2> ends{};
+  check(open_pipe(ends), "pipe");
+  return adopt(ends);
+}
+
 Channel make_line() {
   std::array<int, 2> ends{};
-  check(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) == 0, "socketpair");
+  check(open_socket_pair(ends), "socketpair");
   return adopt(ends);
 }
 
@@ -52,24 +56,6 @@ ExitStatus to_exit_status(int wait_status) {
   return status;
 }
 
-int to_milliseconds(double seconds) {
-  return static_cast<int>(std::ceil(std::clamp(seconds, 0.0, 1.0) * 1000));
-}
-
-void close_all_but(int kept) {
-  const auto close_span = [](unsigned first, unsigned last) {
-#ifdef SYS_close_range
-    if (syscall(SYS_close_range, first, last, 0) == 0) return;
-#endif
-    constexpr unsigned highest_likely = 4095;
-    for (unsigned number = first; number <= std::min(last, highest_likely); ++number) {
-      close(static_cast<int>(number));
-    }
-  };
-  close_span(0, static_cast<unsigned>(kept) - 1);
-  close_span(static_cast<unsigned>(kept) + 1, ~0U);
-}
-
 BlockedSignals::BlockedSignals() {
   sigset_t all;
   sigfillset(&all);
@@ -78,11 +64,7 @@ BlockedSignals::BlockedSignals() {
 
 BlockedSignals::~BlockedSignals() {
   const int error = errno;
-  sigset_t broken_pipe;
-  sigemptyset(&broken_pipe);
-  sigaddset(&broken_pipe, SIGPIPE);
-  const timespec at_once{};
-  sigtimedwait(&broken_pipe, nullptr, &at_once);
+  take_signal(SIGPIPE, 0);
   pthread_sigmask(SIG_SETMASK, &before_, nullptr);
   errno = error;
 }

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "platform/linux/descriptor.hpp"
+#include "platform/posix/descriptor.hpp"
 #include "platform/process.hpp"
 
 // What the ways of starting a command share.
@@ -21,19 +21,14 @@ struct Channel {
 
 /// Moves both ends clear of 0 to 2, which are free if batchfit was started with a stream closed.
 Channel adopt(const std::array<int, 2>& ends);
-/// Carries whole messages both ways.
+Channel make_pipe();
+/// Carries messages both ways.
 Channel make_line();
 
 /// Ends in a null pointer.
 std::vector<char*> pointers_to(std::vector<std::string>& strings);
 
 ExitStatus to_exit_status(int wait_status);
-
-/// For poll: rounded up, and at most a second.
-int to_milliseconds(double seconds);
-
-/// For a helper process, whose open descriptors would keep pipes from closing. Allocates nothing.
-void close_all_but(int kept);
 
 /// Blocks signals in this thread, and drops a SIGPIPE that was raised meanwhile.
 class BlockedSignals {

@@ -1,6 +1,5 @@
 #include "platform/foreground.hpp"
 
-#include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <stdexcept>
@@ -8,12 +7,11 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "platform/files.hpp"
-#include "platform/linux/guardian.hpp"
-#include "platform/linux/spawning.hpp"
+#include "platform/posix/guardian.hpp"
+#include "platform/posix/helper_process.hpp"
+#include "platform/posix/spawning.hpp"
 #include "platform/system.hpp"
 #include "platform/tree_pause.hpp"
 
@@ -49,7 +47,7 @@ class Helper {
     line.close();
     if (id <= 0) return;
     kill(id, SIGCONT);
-    TEMP_FAILURE_RETRY(waitpid(id, nullptr, 0));
+    retried([&] { return waitpid(id, nullptr, 0); });
   }
 
   void start(auto run) {
@@ -60,10 +58,8 @@ class Helper {
     line = std::move(channel.reader);
   }
 
-  void tell(int signal) const { send(line.get(), &signal, sizeof(signal), MSG_NOSIGNAL); }
-  bool hear(auto& message) const {
-    return TEMP_FAILURE_RETRY(recv(line.get(), &message, sizeof(message), 0)) > 0;
-  }
+  void tell(int signal) const { send_message(line.get(), signal); }
+  bool hear(auto& message) const { return receive_message(line.get(), message); }
 
   pid_t id = 0;
   Descriptor line;
@@ -74,17 +70,17 @@ class Helper {
 class ForegroundCommand::Handles {
  public:
   explicit Handles(std::vector<std::string> arguments) {
-    std::array<int, 2> ends{};
-    check(pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK) == 0, "pipe");
-    signals_ = adopt(ends);
+    for (const Descriptor* end : {&signals_.reader, &signals_.writer}) {
+      fcntl(end->get(), F_SETFL, O_NONBLOCK);
+    }
     const std::vector<char*> argv = pointers_to(arguments);
-    const std::size_t title_bytes = read_kernel_file("/proc/self/cmdline").size();
+    const std::size_t room = title_bytes();
     const pid_t group = getpgrp();
 
     // The command is started first, so that it inherits what batchfit itself was given.
     const BlockedSignals blocked;
     guardian_.start([&](int line) {
-      run_guardian({argv.data(), group, &blocked.before(), title_bytes, line});
+      run_guardian({argv.data(), group, &blocked.before(), room, line});
     });
     GuardianMessage message{.value = ECHILD};
     guardian_.hear(message);
@@ -92,7 +88,7 @@ class ForegroundCommand::Handles {
       throw std::system_error(message.value, std::generic_category(), arguments.at(0));
     }
     command_ = message.value;
-    witness_.start([&](int line) { run_witness(line, title_bytes); });
+    witness_.start([&](int line) { run_witness(line, room); });
     tree = std::make_unique<TreePause>(guardian_.id);
     signal_pipe = signals_.writer.get();
     for (const int signal : passed_signals) handle(signal, note_signal);
@@ -109,9 +105,7 @@ class ForegroundCommand::Handles {
     for (const double end = now_seconds() + seconds; !exit_status && now_seconds() < end;) {
       std::array<pollfd, 2> events{
           {{guardian_.line.get(), POLLIN, 0}, {signals_.reader.get(), POLLIN, 0}}};
-      const double left = std::clamp(end - now_seconds(), 0.0, 0.5);
-      const timespec timeout{.tv_sec = 0, .tv_nsec = static_cast<long>(left * 1e9)};
-      ppoll(events.data(), events.size(), &timeout, nullptr);
+      poll_for(events, end - now_seconds());
       if (events[0].revents != 0) hear_guardian();
       for (int signal = 0; read(signals_.reader.get(), &signal, sizeof(signal)) > 0;)
         pass_on(signal);
@@ -174,7 +168,7 @@ class ForegroundCommand::Handles {
     woken_at_ = now_seconds();
   }
 
-  Channel signals_;
+  Channel signals_ = make_pipe();
   Helper guardian_;
   Helper witness_;
   pid_t command_ = 0;

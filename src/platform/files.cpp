@@ -1,0 +1,43 @@
+#include "platform/files.hpp"
+
+#include <atomic>
+#include <system_error>
+#include <utility>
+
+#include "core/formatted.hpp"
+#include "platform/system.hpp"
+
+namespace batchfit {
+
+namespace fs = std::filesystem;
+
+fs::path draft_of(const fs::path& file) {
+  // Containers that share a folder can have the same process id, so the clock is in the name too.
+  static std::atomic<unsigned> drafts = 0;
+  return fs::path(file) +=
+         formatted("{}{}-{}-{:.0f}", draft_mark, own_process_id(), drafts++, now_seconds() * 1e6);
+}
+
+std::vector<fs::path> entries_of(const fs::path& folder) {
+  std::vector<fs::path> entries;
+  std::error_code error;
+  for (fs::directory_iterator at(folder, error), end; !error && at != end; at.increment(error)) {
+    entries.push_back(at->path());
+  }
+  return entries;
+}
+
+fs::path sysfs_path(std::string_view absolute) {
+  constexpr std::string_view prefix = "/sys/";
+  const auto root = environment_variable("BATCHFIT_SYSFS_ROOT");
+  if (!root || !absolute.starts_with(prefix)) return absolute;
+  return fs::path(*root) / absolute.substr(prefix.size());
+}
+
+bool has_room(const fs::path& folder, Bytes bytes) {
+  std::error_code error;
+  const fs::space_info space = fs::space(folder, error);
+  return !error && std::cmp_greater_equal(space.available, bytes);
+}
+
+}  // namespace batchfit

@@ -1,0 +1,138 @@
+#include "platform/posix/kernel.hpp"
+
+#include <algorithm>
+#include <cerrno>
+#include <string_view>
+#include <utility>
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/vfs.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "core/quantities.hpp"
+#include "platform/linux/procfs.hpp"
+#include "platform/posix/descriptor.hpp"
+
+namespace batchfit {
+
+bool open_pipe(std::array<int, 2>& ends) {
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) return false;
+  // A workload that prints a lot then waits less for its reader. A refusal leaves the default.
+  constexpr int roomy = 256 * 1024;
+  fcntl(ends[0], F_SETPIPE_SZ, roomy);
+  return true;
+}
+
+bool open_socket_pair(std::array<int, 2>& ends) {
+  return socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) == 0;
+}
+
+void poll_for(std::span<pollfd> events, double seconds) {
+  const timespec timeout{.tv_sec = 0,
+                         .tv_nsec = static_cast<long>(std::clamp(seconds, 0.0, 0.5) * 1e9)};
+  ppoll(events.data(), events.size(), &timeout, nullptr);
+}
+
+bool take_signal(int signal, int milliseconds) {
+  sigset_t wanted;
+  sigemptyset(&wanted);
+  sigaddset(&wanted, signal);
+  const timespec patience{.tv_sec = 0, .tv_nsec = milliseconds * 1'000'000L};
+  return sigtimedwait(&wanted, nullptr, &patience) == signal;
+}
+
+char**& environment_entries() { return environ; }
+
+bool is_in_memory(const std::filesystem::path& folder) {
+  struct statfs system{};
+  return statfs(folder.c_str(), &system) == 0 &&
+         (std::cmp_equal(system.f_type, TMPFS_MAGIC) || std::cmp_equal(system.f_type, RAMFS_MAGIC));
+}
+
+std::vector<pid_t> descendants_of(pid_t ancestor) {
+  DescendantFinder finder(ancestor);
+  const auto& members = finder.find();
+  std::vector<pid_t> ids(members.size());
+  std::ranges::transform(members, ids.begin(), &DescendantFinder::Member::id);
+  return ids;
+}
+
+std::size_t title_bytes() { return read_kernel_file("/proc/self/cmdline").size(); }
+
+void retitle(const char* name, std::size_t room) {
+  prctl(PR_SET_NAME, name);
+  const std::string_view title = name;
+  if (room <= title.size()) return;
+  std::fill_n(program_invocation_name, room, '\0');
+  std::ranges::copy(title, program_invocation_name);
+}
+
+void close_all_but(int kept) {
+  const auto close_span = [](unsigned first, unsigned last) {
+#ifdef SYS_close_range
+    if (syscall(SYS_close_range, first, last, 0) == 0) return;
+#endif
+    constexpr unsigned highest_likely = 4095;
+    for (unsigned number = first; number <= std::min(last, highest_likely); ++number) {
+      close(static_cast<int>(number));
+    }
+  };
+  close_span(0, static_cast<unsigned>(kept) - 1);
+  close_span(static_cast<unsigned>(kept) + 1, ~0U);
+}
+
+void offer_to_oom_killer() {
+  const Descriptor score(open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC));
+  [[maybe_unused]] const ssize_t written = write(score.get(), "1000", 4);
+}
+
+void continue_when_orphaned() { prctl(PR_SET_PDEATHSIG, SIGCONT); }
+
+void keep_orphans() { prctl(PR_SET_CHILD_SUBREAPER, 1); }
+bool look_for_orphans() { return false; }
+int orphan_look_ms() { return -1; }
+
+// Only direct children are signalled, since their ids cannot be reused before they are reaped.
+// Their own children then become direct, for the next round.
+void kill_own_descendants() {
+  for_each_process(
+      [](pid_t process, void* /*context*/) {
+        if (parent_of(process) == getpid()) kill(process, SIGKILL);
+      },
+      nullptr);
+}
+
+void signal_descendants(pid_t ancestor, int signal) {
+  struct Order {
+    pid_t ancestor;
+    int signal;
+  } order{ancestor, signal};
+  for_each_process(
+      [](pid_t process, void* context) {
+        const auto& [root, number] = *static_cast<const Order*>(context);
+        pid_t above = parent_of(process);
+        for (int depth = 0; above > 1 && above != root && depth < 1000; ++depth) {
+          above = parent_of(above);
+        }
+        if (above == root) kill(process, number);
+      },
+      &order);
+}
+
+EndedChild reap_child() {
+  EndedChild child;
+  rusage usage{};
+  child.id = wait4(-1, &child.status, WNOHANG, &usage);
+  rusage own{};
+  getrusage(RUSAGE_SELF, &own);
+  if (usage.ru_maxrss > own.ru_maxrss) child.peak_bytes = usage.ru_maxrss * kibibyte;
+  return child;
+}
+
+}  // namespace batchfit

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "platform/process.hpp"
+#include "platform/system.hpp"
+
+namespace batchfit {
+
+/// The system's part of TreeMemory.
+class MemoryFollower {
+ public:
+  virtual ~MemoryFollower() = default;
+
+  virtual void sample() = 0;
+  virtual void reset_peak() = 0;
+  virtual void note_final_peak(Bytes largest_process_bytes) = 0;
+
+  std::optional<Bytes> peak;
+  Bytes current = 0;
+  /// What the last sample cost.
+  double status_seconds = 0;
+  /// Since when there has been nothing that frequent samples would show.
+  double settled_at = now_seconds();
+};
+
+std::unique_ptr<MemoryFollower> follow_descendants(ProcessId ancestor);
+std::unique_ptr<MemoryFollower> follow_this_process();
+
+}  // namespace batchfit

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <array>
+#include <cerrno>
+
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "platform/posix/kernel.hpp"
+
+// What the helper processes that stand between batchfit and a command share. Nothing here allocates.
+namespace batchfit {
+
+/// Repeats a system call that a signal has interrupted.
+auto retried(auto call) {
+  for (;;) {
+    const auto result = call();
+    if (result != -1 || errno != EINTR) return result;
+  }
+}
+
+void send_message(int line, const auto& message) {
+  send(line, &message, sizeof(message), MSG_NOSIGNAL);
+}
+
+/// False once the other end has closed the line.
+bool receive_message(int line, auto& message) {
+  return retried([&] { return recv(line, &message, sizeof(message), MSG_WAITALL); }) > 0;
+}
+
+/// Forks a child that calls `execute`, which returns only if exec failed. Gives the child's id,
+/// or else -1 with the cause in errno.
+pid_t fork_and_execute(auto execute) {
+  std::array<int, 2> failure{};
+  if (!open_pipe(failure)) return -1;
+  const auto child = static_cast<pid_t>(fork());
+  if (child == 0) execute();
+  int error = errno;
+  if (child == 0) {
+    [[maybe_unused]] const ssize_t written = write(failure[1], &error, sizeof(error));
+    _exit(127);
+  }
+  close(failure[1]);
+  const bool started = child > 0 && read(failure[0], &error, sizeof(error)) <= 0;
+  close(failure[0]);
+  if (started) return child;
+  if (child > 0) waitpid(child, nullptr, 0);
+  errno = error;
+  return -1;
+}
+
+/// Lets a helper sleep until a child changes state or its line has news. It handles SIGCHLD, so a
+/// process can have only one.
+class ChildWatch {
+ public:
+  ChildWatch();
+
+  /// Whether `line` can be read; -1 stands for none, and so does -1 for `milliseconds`.
+  [[nodiscard]] bool wait(int line, int milliseconds) const;
+
+ private:
+  std::array<int, 2> ends_{-1, -1};
+};
+
+}  // namespace batchfit
