@@ -12,6 +12,7 @@ from batchfit import _core
 from batchfit._any_framework import AnyFrameworkHarness
 from batchfit._collector import older_objects_set_aside
 from batchfit._drop_in import plain_answer
+from batchfit._progress import show
 
 if TYPE_CHECKING:
     import torch
@@ -193,16 +194,16 @@ def _job(
 def _announced(verbose: bool, what: str, options: dict[str, Any]) -> Iterator[None]:
     if verbose:
         sizes = f"sizes {options['low']} to {options['high']}"
-        print(f"batchfit: probing ({what}, {sizes})...", end="", flush=True)
+        show(f"batchfit: probing ({what}, {sizes})...", end="")
     try:
         yield
     except BaseException:
         if verbose:
-            print(" failed", flush=True)
+            show(" failed")
         raise
 
 
 def _concluded(verbose: bool, result: _core.Result) -> _core.Result:
     if verbose:
-        print(f" max={result.max_batch_size}, safe={result.batch_size}", flush=True)
+        show(f" max={result.max_batch_size}, safe={result.batch_size}")
     return result

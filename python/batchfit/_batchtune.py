@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from batchfit._core import Result, Trial
 from batchfit._drop_in import check_options, plain_answer
 from batchfit._harness import Goal
+from batchfit._progress import show
 
 if TYPE_CHECKING:
     import torch
@@ -116,7 +117,7 @@ def _search(goal: Goal, given: dict[str, Any]) -> Result:
         move(given["model"], given["optimizer"], job.device)
         result = job.search(goal, options, _print_trial if given["verbose"] else None)
     if given["verbose"]:
-        print(f"batchfit: use batch size {result.batch_size}. {result.reason}", flush=True)
+        show(f"batchfit: use batch size {result.batch_size}. {result.reason}")
     return result
 
 
@@ -130,4 +131,4 @@ def _memory_limit(given: dict[str, Any]) -> object:
 
 
 def _print_trial(trial: Trial) -> None:
-    print(f"batchfit: {trial.describe()}", flush=True)
+    show(f"batchfit: {trial.describe()}")

@@ -6,6 +6,8 @@ import warnings
 from collections.abc import Callable
 from typing import TextIO, TypeAlias
 
+from batchfit._progress import show
+
 StrPath: TypeAlias = str | os.PathLike[str]
 Sensor: TypeAlias = Callable[[], float | None] | StrPath | None
 
@@ -13,7 +15,7 @@ Sensor: TypeAlias = Callable[[], float | None] | StrPath | None
 def say(is_warning: bool, text: str, stream: TextIO | None = None) -> None:
     """Pass on a message of the engine. A warning points at the line that called into batchfit."""
     if not is_warning:
-        print(f"batchfit: {text}", file=stream or sys.stderr, flush=True)
+        show(f"batchfit: {text}", stream or sys.stderr)
         return
     level, frame = 1, sys._getframe()
     while frame.f_back and frame.f_globals.get("__package__") == __package__:

@@ -8,12 +8,19 @@
 #include "report/style.hpp"
 
 namespace batchfit {
+namespace {
+
+bool output_is_lost = false;
+
+}  // namespace
 
 void print_output(std::string_view text) {
-  if (!write_text(stdout, text)) {
-    throw std::system_error(errno, std::generic_category(), "The result could not be written");
-  }
+  if (output_is_lost || write_text(stdout, text)) return;
+  output_is_lost = true;
+  print_error("The result could not be written: " + std::generic_category().message(errno));
 }
+
+bool has_lost_output() { return output_is_lost; }
 
 void print_error(std::string_view message) {
   const Style style = Style::of(stderr);

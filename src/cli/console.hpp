@@ -5,8 +5,9 @@
 
 namespace batchfit {
 
-/// Writes a result to stdout. Throws std::runtime_error if it cannot.
+/// Writes a result to stdout. If it cannot, it says so on stderr and the work goes on.
 void print_output(std::string_view text);
+[[nodiscard]] bool has_lost_output();
 
 void print_error(std::string_view message);
 /// `message` with its `option_names` as --option-names.

@@ -7,8 +7,10 @@
 #include "cli/exit_code.hpp"
 #include "platform/system.hpp"
 
-int main(int argc, char** argv) {
-  using namespace batchfit;
+namespace batchfit {
+namespace {
+
+int run_program(int argc, char** argv) {
   try {
     const Invocation invocation = parse_arguments(begin_program(argc, argv));
     if (const auto* search = std::get_if<SearchArguments>(&invocation)) {
@@ -47,4 +49,13 @@ int main(int argc, char** argv) {
     print_error(error.what());
     return exit_code::failed;
   }
+}
+
+}  // namespace
+}  // namespace batchfit
+
+int main(int argc, char** argv) {
+  using namespace batchfit;
+  const int code = run_program(argc, argv);
+  return code == exit_code::done && has_lost_output() ? exit_code::failed : code;
 }

@@ -37,6 +37,7 @@ struct SystemTraits {
 const SystemTraits& this_system();
 
 /// The first call of `main`: readies the streams, and gives the arguments after the program's name.
+/// From here on, a closed pipe or a limit on a file's size is an error of the write.
 std::vector<std::string> begin_program(int argc, char** argv);
 /// Has std::filesystem take this module's strings for UTF-8, where it would not.
 void use_utf8_paths();
@@ -78,8 +79,7 @@ std::optional<int> terminal_columns(std::FILE* stream);
 bool write_through(std::FILE* stream, std::string_view text);
 bool locale_is_utf8();
 
-/// From here on, Ctrl-C and requests to terminate are recorded instead of ending the process, and
-/// a closed pipe is an error of the write.
+/// From here on, Ctrl-C and requests to terminate are recorded instead of ending the process.
 void catch_interrupts();
 /// The signal that asked this process to stop, if one has.
 std::optional<int> pending_interrupt();

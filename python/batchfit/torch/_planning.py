@@ -10,6 +10,7 @@ import torch
 
 from batchfit import _core
 from batchfit._harness import Goal
+from batchfit._progress import show
 from batchfit.torch._job import Job
 
 
@@ -38,7 +39,7 @@ class Tuning:
 
     def announce(self, verbose: bool) -> None:
         if verbose:
-            print(f"batchfit: {self}", flush=True)
+            show(f"batchfit: {self}")
         results = [self.result, *([self.eval_result] if self.eval_result is not None else [])]
         for note in dict.fromkeys(note for result in results for note in result.warnings):
             warnings.warn(f"batchfit: {note}", stacklevel=3)

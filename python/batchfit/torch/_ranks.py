@@ -23,6 +23,8 @@ from typing import Any, TypeVar
 
 import torch.distributed as dist
 
+from batchfit._progress import show
+
 _DEFAULT_TIMEOUT = 600.0
 _SECONDS_BEFORE_NOTICE = 20.0
 _SECONDS_TO_LEAVE = 10.0
@@ -123,7 +125,7 @@ class Ranks:
                 )
             if is_joining and waited > _SECONDS_BEFORE_NOTICE:
                 is_joining = False
-                print(f"batchfit: waiting for {self._missing(keys)}. {_ALONE}", file=sys.stderr)
+                show(f"batchfit: waiting for {self._missing(keys)}. {_ALONE}", sys.stderr)
             time.sleep(min(0.0001 + waited / 20, 0.05))
 
     def _missing(self, keys: dict[int, str]) -> str:

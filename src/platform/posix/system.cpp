@@ -29,7 +29,23 @@ bool is_program(const fs::path& path) {
 
 }  // namespace
 
-std::vector<std::string> begin_program(int argc, char** argv) { return {argv + 1, argv + argc}; }
+std::vector<std::string> begin_program(int argc, char** argv) {
+  // The next file to be opened would take the number of a closed stream, and with it that text. The
+  // stand-in is open the wrong way round, and so fails as a closed stream does.
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) >= 0) continue;
+    open("/dev/null", (stream == STDIN_FILENO ? O_WRONLY : O_RDONLY) | O_CLOEXEC);
+  }
+  // The write is to fail instead. Unlike SIG_IGN, a handler does not pass to a command.
+  for (const int signal : {SIGPIPE, SIGXFSZ}) {
+    struct sigaction action{};
+    sigaction(signal, nullptr, &action);
+    if (action.sa_handler == SIG_IGN) continue;
+    action.sa_handler = [](int /*signal*/) {};
+    sigaction(signal, &action, nullptr);
+  }
+  return {argv + 1, argv + argc};
+}
 
 void use_utf8_paths() {}
 
@@ -112,7 +128,6 @@ void catch_interrupts() {
     // Under nohup, a closed terminal is no reason to stop.
     if (signal != SIGHUP || inherited.sa_handler != SIG_IGN) sigaction(signal, &action, nullptr);
   }
-  static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
 }
 
 std::optional<int> pending_interrupt() {
