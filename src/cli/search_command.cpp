@@ -147,6 +147,8 @@ int run_search_command(const SearchArguments& given) {
       return result;
     } catch (...) {
       progress.finish();
+      // The answer stands, though its files could not be written.
+      if (const auto& answer = search->answer()) print_result(*answer, arguments);
       throw;
     }
   };
@@ -169,7 +171,11 @@ int run_search_command(const SearchArguments& given) {
     print_failure(search->snapshot(), arguments, error.what());
     return exit_code::nothing_fits;
   } catch (const SaveError& error) {
-    print_failure(search->snapshot(), arguments, error.what());
+    if (search->answer()) {
+      print_error(error.what());
+    } else {
+      print_failure(search->snapshot(), arguments, error.what());
+    }
     return exit_code::failed;
   } catch (const WorkloadError& error) {
     print_failure(search->snapshot(), arguments, error.what());

@@ -16,7 +16,7 @@ void saving(const std::filesystem::path& path, const char* advice, const auto& w
     write();
   } catch (const std::system_error& error) {
     throw SaveError(formatted("'{}' could not be written: {}. {}", one_line(path.string()),
-                              error.code().message(), advice));
+                              printable(error.code().message()), advice));
   }
 }
 

@@ -4,10 +4,11 @@
 
 #include "batchfit/errors.hpp"
 #include "batchfit/run.hpp"
+#include "platform/forks.hpp"
 #include "run/search_run.hpp"
 #include "run/sweep_run.hpp"
 #include "run/turn.hpp"
-#include "store/cache.hpp"
+#include "store/setting.hpp"
 #include "workload/callable_workload.hpp"
 
 namespace batchfit {
@@ -20,15 +21,16 @@ Run::Run(Options options, Workload& workload, Recording recording)
 
 Result Run::run(const TrialObserver& observer) {
   observer_ = observer;
-  Result result;
+  const ForkWatch forks;
   try {
-    result = with_facts(find_answer());
+    answer_ = with_facts(find_answer());
   } catch (...) {
-    if (recording_.folder()) recording_.finish_early(snapshot());
+    // The child of a step that forked leaves through here, and the folder is its parent's.
+    if (recording_.folder() && !forks.is_in_fork()) recording_.finish_early(snapshot());
     throw;
   }
-  recording_.finish(result);
-  return result;
+  recording_.finish(*answer_);
+  return *answer_;
 }
 
 Result Run::with_facts(Result result) const {

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -27,6 +28,8 @@ class Run {
   Result run(const TrialObserver& observer = {});
   /// What was learned, also after `run` has thrown.
   [[nodiscard]] Result snapshot() const { return with_facts(so_far()); }
+  /// Set once the search has ended, even if `run` then fails to save it.
+  [[nodiscard]] const std::optional<Result>& answer() const { return answer_; }
   /// For `Result::workload`.
   void add_fact(const std::string& name, std::string value) { facts_[name] = std::move(value); }
 
@@ -49,6 +52,7 @@ class Run {
   Workload& workload_;
   Recording recording_;
   TrialObserver observer_;
+  std::optional<Result> answer_;
 };
 
 /// Throws OptionError, also for an option that `goal` has no use for.

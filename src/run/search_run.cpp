@@ -8,9 +8,11 @@
 #include "analysis/startup.hpp"
 #include "analysis/summary.hpp"
 #include "core/formatted.hpp"
+#include "core/text.hpp"
 #include "platform/system.hpp"
 #include "run/recall.hpp"
 #include "store/cache.hpp"
+#include "store/setting.hpp"
 
 namespace batchfit {
 namespace {
@@ -61,7 +63,7 @@ Result SearchRun::find_answer() {
   Result result = search();
   if (const Cache::Item present = cache.item_for(entry.key, entry.setting); present.refusal) {
     result.warnings.push_back(formatted("The cache entry {} was neither used nor replaced: {}.",
-                                        present.file.string(), *present.refusal));
+                                        printable(present.file.string()), *present.refusal));
     return result;
   }
   entry.result = result;
@@ -72,7 +74,7 @@ Result SearchRun::find_answer() {
   } catch (const std::system_error& error) {
     result.warnings.push_back(formatted(
         "The answer could not be cached in {}: {}. Set BATCHFIT_CACHE_DIR to a writable folder.",
-        cache.folder().string(), error.code().message()));
+        printable(cache.folder().string()), printable(error.code().message())));
   }
   return result;
 }

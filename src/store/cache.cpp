@@ -1,16 +1,14 @@
 #include "store/cache.hpp"
 
 #include <algorithm>
+#include <chrono>
 #include <functional>
 #include <system_error>
-
-#include <fmt/ranges.h>
 
 #include "batchfit/version.hpp"
 #include "core/formatted.hpp"
 #include "core/quantities.hpp"
 #include "platform/files.hpp"
-#include "platform/host.hpp"
 #include "platform/system.hpp"
 #include "store/format_version.hpp"
 #include "store/json.hpp"
@@ -81,8 +79,20 @@ Cache::Item read_item(const fs::path& file) {
   return {file};
 }
 
-// As it reads back from JSON, where bytes that are not UTF-8 are replaced.
-std::string as_stored(const std::string& text) { return Json::parse(to_text(text)); }
+bool is_draft(const fs::path& file) {
+  const std::string name = file.filename().string();
+  return after_entry_name(name).value_or("").starts_with(draft_mark);
+}
+
+// A writer that was killed leaves its draft. A young one may be that of a writer at work.
+void remove_old_drafts(const fs::path& folder) {
+  const auto an_hour_ago = fs::file_time_type::clock::now() - std::chrono::hours(1);
+  std::error_code ignored;
+  for (const fs::path& file : entries_of(folder)) {
+    if (is_draft(file) && fs::last_write_time(file, ignored) < an_hour_ago)
+      fs::remove(file, ignored);
+  }
+}
 
 }  // namespace
 
@@ -92,62 +102,6 @@ std::string hash_of(std::string_view text) {
   for (const char letter : text)
     hash = (hash ^ static_cast<unsigned char>(letter)) * 0x100000001b3U;
   return formatted("{:016x}", hash);
-}
-
-std::string describe_setting(Goal goal, const Options& options) {
-  std::string text(to_string(goal));
-  // Defaults are left out, so that an option added later does not orphan today's entries.
-  const auto add = [&](std::string_view name, const auto& value, const auto& by_default) {
-    if (value == by_default) return;
-    if constexpr (requires { value.has_value(); }) {
-      if (value) text += formatted(" {}={}", name, *value);
-    } else {
-      text += formatted(" {}={}", name, value);
-    }
-  };
-  const Options defaults;
-  const auto option = [&](std::string_view name, auto field) {
-    add(name, options.*field, defaults.*field);
-  };
-  const auto knob = [&](std::string_view name, auto field) {
-    add(name, options.schedule.*field, defaults.schedule.*field);
-  };
-  option("low", &Options::low);
-  option("high", &Options::high);
-  option("multiple_of", &Options::multiple_of);
-  option("preferred_multiple", &Options::preferred_multiple);
-  option("batch_sizes", &Options::batch_sizes);
-  option("dataset_size", &Options::dataset_size);
-  add("memory_limit", options.memory_limit.to_string(), defaults.memory_limit.to_string());
-  option("host_reserve", &Options::host_reserve);
-  option("headroom", &Options::headroom);
-  option("always_take_headroom", &Options::always_take_headroom);
-  option("tolerance", &Options::tolerance);
-  option("max_latency", &Options::max_latency);
-  option("latency_percentile", &Options::latency_percentile);
-  option("timeout", &Options::timeout);
-  option("time_budget", &Options::time_budget);
-  option("oom_pattern", &Options::oom_pattern);
-  add("energy", options.objective == Objective::energy, false);
-  knob("warmup_steps", &Schedule::warmup_steps);
-  knob("probe_steps", &Schedule::probe_steps);
-  knob("timing_steps", &Schedule::timing_steps);
-  knob("final_steps", &Schedule::final_steps);
-  knob("verify_steps", &Schedule::verify_steps);
-  knob("patience", &Schedule::patience);
-  knob("timed_sizes", &Schedule::timed_sizes);
-  knob("neighbours", &Schedule::neighbours);
-  knob("finalists", &Schedule::finalists);
-  knob("rounds", &Schedule::rounds);
-  return text + "; " + describe_host();
-}
-
-std::string describe_host() {
-  const HostCpus cpus = read_host_cpus();
-  // Machines of one kind differ by a few MiB.
-  const Bytes memory = read_host_memory().total_bytes().value_or(0);
-  return formatted("{} x {}, {} GiB", cpus.usable(), cpus.model.value_or("CPU"),
-                   (memory + gibibyte / 2) / gibibyte);
 }
 
 Cache::Cache() {
@@ -167,6 +121,7 @@ Cache::Item Cache::item_for(const std::string& key, const std::string& setting) 
 
 void Cache::store(const CacheEntry& entry) const {
   fs::create_directories(folder_);
+  remove_old_drafts(folder_);
   write_atomically(folder_ / file_name(entry.key, entry.setting),
                    to_text(entry_json(entry)) + "\n");
 }
@@ -185,12 +140,10 @@ std::vector<Cache::Item> Cache::list() const {
 std::size_t Cache::clear(std::error_code& error) const {
   std::size_t removed = 0;
   for (const fs::path& file : files_in(folder_)) {
-    const std::string name = file.filename().string();
-    const auto rest = after_entry_name(name);
-    // A writer that was killed leaves its draft.
-    if (!rest || !(rest->empty() || rest->starts_with(draft_mark))) continue;
+    const bool is_entry = after_entry_name(file.filename().string()) == "";
+    if (!is_entry && !is_draft(file)) continue;
     std::error_code failure;
-    if (fs::remove(file, failure) && rest->empty()) ++removed;
+    if (fs::remove(file, failure) && is_entry) ++removed;
     if (failure) error = failure;
   }
   return removed;

@@ -6,7 +6,6 @@
 #include <string>
 #include <vector>
 
-#include "batchfit/options.hpp"
 #include "batchfit/result.hpp"
 
 namespace batchfit {
@@ -26,11 +25,6 @@ struct CacheEntry {
   Result result = {};
 };
 
-/// The text for `CacheEntry::setting`.
-std::string describe_setting(Goal goal, const Options& options);
-
-/// The kind of machine: its usable CPUs and its memory.
-std::string describe_host();
 /// Sixteen hex digits.
 std::string hash_of(std::string_view text);
 

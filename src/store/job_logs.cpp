@@ -13,6 +13,7 @@
 #include "platform/files.hpp"
 #include "store/format_version.hpp"
 #include "store/json.hpp"
+#include "store/percent_code.hpp"
 #include "store/text_file.hpp"
 
 namespace batchfit {
@@ -22,16 +23,6 @@ namespace fs = std::filesystem;
 
 constexpr const char* journal_name = ".batchfit-jobs.jsonl";
 constexpr int journal_version = 1;
-
-// JSON holds only UTF-8, and two commands that differ in other bytes must not look alike.
-std::string as_ascii(std::string_view bytes) {
-  std::string text;
-  for (const char byte : bytes) {
-    const auto code = static_cast<unsigned char>(byte);
-    text += code < 0x80 && byte != '%' ? std::string(1, byte) : formatted("%{:02X}", code);
-  }
-  return text;
-}
 
 }  // namespace
 
@@ -96,9 +87,9 @@ JobLogs::JobLogs(fs::path folder, const fs::path& working_folder)
     if (!folder_.empty()) fs::create_directories(folder_);
     append_to(folder_ / journal_name, is_torn ? "\n" : "");
   } catch (const std::system_error& error) {
-    throw OptionError(
-        formatted("The logs cannot be written in '{}': {}. Give a writable folder as `log_dir`.",
-                  one_line(fs::absolute(folder_ / "").string()), error.code().message()));
+    throw OptionError(formatted(
+        "The logs cannot be written in '{}': {}. Give a writable folder as `log_dir`.",
+        one_line(fs::absolute(folder_ / "").string()), printable(error.code().message())));
   }
 }
 
@@ -107,22 +98,25 @@ fs::path JobLogs::log_of(const Job& job) const { return folder_ / (job.name + ".
 std::string JobLogs::identity_of(const Job& job) const {
   std::string command = "cd " + shell_word(working_folder_) + " &&";
   for (const std::string& argument : job.argv) command.append(" ").append(shell_word(argument));
-  return as_ascii(command);
+  return percent_encoded(command);
 }
 
 bool JobLogs::has_succeeded(const Job& job) const {
-  const auto found = succeeded_.find(as_ascii(job.name));
+  const auto found = succeeded_.find(percent_encoded(job.name));
   return found != succeeded_.end() && found->second == identity_of(job);
 }
 
 void JobLogs::record(const Job& job, std::optional<int> exit_code) {
   // A start matters only where it outdates a success.
-  if (!exit_code && !succeeded_.contains(as_ascii(job.name))) return;
+  if (!exit_code && !succeeded_.contains(percent_encoded(job.name))) return;
   const Json entry{{"version", journal_version},
-                   {"name", as_ascii(job.name)},
+                   {"name", percent_encoded(job.name)},
                    {"command", identity_of(job)},
                    {"exit_code", or_null(exit_code)}};
-  append_to(folder_ / journal_name, entry.dump() + "\n");
+  // A full disk leaves half a line, which must not swallow the next.
+  const bool was_torn = std::exchange(may_be_torn_, true);
+  append_to(folder_ / journal_name, (was_torn ? "\n" : "") + entry.dump() + "\n");
+  may_be_torn_ = false;
 }
 
 }  // namespace batchfit

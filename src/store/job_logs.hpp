@@ -34,6 +34,7 @@ class JobLogs {
   std::string working_folder_;
   /// The identity of each job that had succeeded when the journal was opened, by name.
   std::map<std::string, std::string> succeeded_;
+  bool may_be_torn_ = false;
 };
 
 }  // namespace batchfit

@@ -27,4 +27,7 @@ inline std::string to_text(const Json& json) {
   return json.dump(2, ' ', false, Json::error_handler_t::replace);
 }
 
+/// As it reads back from JSON, where bytes that are not UTF-8 are replaced.
+inline std::string as_stored(const std::string& text) { return Json::parse(to_text(text)); }
+
 }  // namespace batchfit

@@ -1,7 +1,11 @@
 #include "store/run_folder.hpp"
 
 #include <algorithm>
+#include <chrono>
+#include <fstream>
+#include <iterator>
 #include <system_error>
+#include <thread>
 
 #include "analysis/diagnosis.hpp"
 #include "batchfit/errors.hpp"
@@ -11,6 +15,7 @@
 #include "platform/files.hpp"
 #include "platform/system.hpp"
 #include "store/format_version.hpp"
+#include "store/percent_code.hpp"
 #include "store/sweep_csv.hpp"
 #include "store/text_file.hpp"
 
@@ -33,20 +38,61 @@ bool is_of_a_run(const fs::path& file) {
   return name.matches(file.filename().string());
 }
 
+// What a writer that was killed left unfinished.
+void remove_drafts(const fs::path& folder) {
+  for (const fs::path& file : entries_of(folder)) {
+    const std::string name = file.filename().string();
+    const std::string meant = name.substr(0, name.find(draft_mark));
+    if (meant == name || !(is_of_a_run(meant) || meant == ".gitignore")) continue;
+    std::error_code ignored;
+    fs::remove(file, ignored);
+  }
+}
+
+// A process that a killed batchfit was just starting holds the lock for a moment longer.
+std::shared_ptr<void> lock_patiently(const fs::path& folder) {
+  for (const double deadline = now_seconds() + 0.5;;) {
+    if (auto lock = lock_folder(folder); lock || now_seconds() > deadline) return lock;
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+}
+
+std::string whole_lines_of(const fs::path& file) {
+  std::ifstream stream(file, std::ios::binary);
+  if (!stream && fs::exists(file))
+    throw std::system_error(std::make_error_code(std::errc::io_error));
+  const std::string text(std::istreambuf_iterator<char>(stream), {});
+  return text.substr(0, text.rfind('\n') + 1);
+}
+
+SweepPlan recoded(SweepPlan plan, const auto& recode) {
+  for (std::string& argument : plan.arguments) argument = recode(argument);
+  plan.directory = recode(plan.directory);
+  return plan;
+}
+
+Json plan_json(const SweepPlan& plan) {
+  return {{"arguments", plan.arguments}, {"directory", plan.directory}};
+}
+
+SweepPlan plan_from(const Json& json) { return {json.at("arguments"), json.at("directory")}; }
+
 [[noreturn]] void refuse_folder(const fs::path& path, const std::error_code& error) {
   throw OptionError(
       formatted("The folder '{}' cannot be written: {}. Name another with `output_dir`.",
-                one_line(path.string()), error.message()));
+                one_line(path.string()), printable(error.message())));
 }
 
 }  // namespace
 
 std::string RunFolder::samples_name(BatchSize size) { return formatted("batch_{}_gpu.csv", size); }
 
-RunFolder::RunFolder(const fs::path& path) : path_(path), lock_(lock_folder(path)) {
-  if (lock_) return;
-  throw OptionError(formatted("Another batchfit is writing to '{}'. Wait for it, or stop it.",
-                              one_line(path.string())));
+RunFolder::RunFolder(const fs::path& path) : path_(path), lock_(lock_patiently(path)) {
+  if (!lock_) {
+    throw OptionError(formatted("Another batchfit is writing to '{}'. Wait for it, or stop it.",
+                                one_line(path.string())));
+  }
+  remove_drafts(path);
 }
 
 RunFolder RunFolder::create(const fs::path& path) {
@@ -103,7 +149,10 @@ SweepPlan RunFolder::read_plan(const fs::path& path) {
   const Json json = parse_json(read_text_file(file), file);
   if (const auto refusal = version_refusal(json, plan_version)) refuse_file(file, 0, *refusal);
   try {
-    if (json.contains("schema_version")) return {json.at("arguments"), json.at("directory")};
+    if (json.contains("schema_version")) {
+      return json.contains("exact") ? recoded(plan_from(json.at("exact")), percent_decoded)
+                                    : plan_from(json);
+    }
   } catch (const Json::exception&) {
     // Ignored: it is refused below.
   }
@@ -112,7 +161,7 @@ SweepPlan RunFolder::read_plan(const fs::path& path) {
 
 fs::path RunFolder::open_size(BatchSize size) const {
   if (const fs::path samples = path_ / samples_name(size); !fs::exists(samples)) {
-    append_to(samples, samples_csv_header());
+    write_atomically(samples, samples_csv_header());
   }
   fs::path log = path_ / formatted("batch_{}_log.txt", size);
   append_to(log, "");
@@ -121,11 +170,15 @@ fs::path RunFolder::open_size(BatchSize size) const {
 
 void RunFolder::add_samples(BatchSize size, const std::vector<Sample>& samples,
                             double origin) const {
-  std::string lines;
+  if (samples.empty()) return;
+  const fs::path file = path_ / samples_name(size);
+  // The file is replaced whole, since a kill or a full disk would leave half of an appended row.
+  std::string lines = whole_lines_of(file);
+  if (lines.empty()) lines = samples_csv_header();
   for (const Sample& sample : samples) {
     lines += samples_csv_line(sample, local_time(origin + sample.seconds));
   }
-  append_to(path_ / samples_name(size), lines);
+  write_atomically(file, lines);
 }
 
 void RunFolder::save(const Result& result) const {
@@ -134,9 +187,9 @@ void RunFolder::save(const Result& result) const {
 }
 
 void RunFolder::save_plan(const SweepPlan& plan) const {
-  const Json json{{"schema_version", plan_version},
-                  {"arguments", plan.arguments},
-                  {"directory", plan.directory}};
+  Json json{{"schema_version", plan_version}};
+  json.update(plan_json(plan));
+  if (recoded(plan, as_stored) != plan) json["exact"] = plan_json(recoded(plan, percent_encoded));
   write_atomically(path_ / plan_name, to_text(json) + "\n");
 }
 

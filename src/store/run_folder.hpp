@@ -13,6 +13,8 @@ namespace batchfit {
 struct SweepPlan {
   std::vector<std::string> arguments;
   std::string directory;
+
+  bool operator==(const SweepPlan&) const = default;
 };
 
 /// The folder of one sweep or search. No other batchfit process can write to it meanwhile.

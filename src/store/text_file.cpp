@@ -21,7 +21,8 @@ constexpr int deepest_json = 64;
 
 std::ifstream open_file(const std::filesystem::path& file) {
   std::ifstream stream(file, std::ios::binary);
-  if (!stream) refuse_file(file, 0, std::generic_category().message(errno) + ". Check the path");
+  if (!stream)
+    refuse_file(file, 0, printable(std::generic_category().message(errno)) + ". Check the path");
   return stream;
 }
 

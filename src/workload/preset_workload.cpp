@@ -69,7 +69,11 @@ PresetWorkload::PresetWorkload(const PresetChoice& choice, const Options& option
       if (!count.rate_pattern.empty()) tally.rate.emplace(count.rate_pattern, "preset");
     }
   }
-  scratch_ = create_temporary_folder("batchfit-");
+  try {
+    scratch_ = create_temporary_folder("batchfit-");
+  } catch (const std::system_error& error) {
+    refuse_trial_files(error);
+  }
 }
 
 PresetWorkload::~PresetWorkload() {

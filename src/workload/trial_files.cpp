@@ -93,9 +93,7 @@ Launch TrialFiles::prepare(BatchSize size) {
   try {
     if (needs_files_) make_files(size, values);
   } catch (const std::system_error& error) {
-    throw SaveError(
-        formatted("A trial's files could not be made: {}. Set TMPDIR to a folder with room.",
-                  one_line(error.what())));
+    refuse_trial_files(error);
   }
   Launch launch{.argv = argv_, .environment = environment_};
   for (std::string& argument : launch.argv) argument = fill_placeholders(argument, values);
@@ -119,6 +117,11 @@ void TrialFiles::make_files(BatchSize size, std::map<std::string, std::string>& 
   if (!template_text_) return;
   values["config"] = (last_run_ / template_name_).string();
   append_to(values["config"], fill_placeholders(*template_text_, values));
+}
+
+void refuse_trial_files(const std::system_error& error) {
+  throw SaveError(formatted("A trial's files could not be made: {}. Set {} to a folder with room.",
+                            one_line(error.what()), this_system().temporary_folder_variable));
 }
 
 void TrialFiles::annotate(Result& result) const {

@@ -5,6 +5,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <system_error>
 #include <vector>
 
 #include "batchfit/result.hpp"
@@ -40,5 +41,8 @@ class TrialFiles {
   std::filesystem::path last_run_;
   std::int64_t runs_ = 0;
 };
+
+/// Throws the SaveError for a temporary folder that is missing or full.
+[[noreturn]] void refuse_trial_files(const std::system_error& error);
 
 }  // namespace batchfit

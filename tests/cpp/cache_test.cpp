@@ -5,6 +5,7 @@
 #include "platform/system.hpp"
 #include "run/recall.hpp"
 #include "simulated.hpp"
+#include "store/setting.hpp"
 
 namespace batchfit {
 namespace {
