@@ -1,7 +1,9 @@
 #include "workload/printed_figure.hpp"
 
 #include <algorithm>
+#include <locale>
 #include <numeric>
+#include <stdexcept>
 
 #include "batchfit/errors.hpp"
 #include "core/formatted.hpp"
@@ -17,6 +19,20 @@ constexpr std::size_t most_values = 100'000;
 
 bool is_statistic(const std::string& choice) {
   return choice == "mean" || choice == "median" || choice == "max";
+}
+
+bool locale_has_decimal_comma() {
+  try {
+    return std::use_facet<std::numpunct<char>>(std::locale("")).decimal_point() == ',';
+  } catch (const std::runtime_error&) {
+    return false;  // A locale that is not installed does nothing to the workload either.
+  }
+}
+
+// As in 12,500.
+bool comma_has_two_readings(std::string_view figure) {
+  static const Regex shape(R"(^\s*[1-9]\d*,\d{3}(?![\d,.]))", "figure");
+  return shape.matches(figure) && locale_has_decimal_comma();
 }
 
 }  // namespace
@@ -77,6 +93,7 @@ std::string PrintedFigure::describe_choice() const {
 }
 
 void PrintedFigure::note_used() {
+  if (capture_ && comma_has_two_readings(*capture_)) doubtful_ = one_line(*capture_);
   used_ = describe_choice();
   if (!is_statistic(choice_)) used_ += ", as in '" + one_line(line_, 160) + "'";
   if (values_.size() < 2) return;
@@ -87,6 +104,11 @@ void PrintedFigure::note_used() {
 
 void PrintedFigure::annotate(Result& result) const {
   if (!used_.empty()) result.workload["rate_match"] = used_;
+  if (doubtful_.empty()) return;
+  result.warnings.push_back(
+      formatted("The comma in '{}' was read as grouping thousands, but this locale has a decimal "
+                "comma. If the workload follows it, run again with LC_ALL=C.",
+                doubtful_));
 }
 
 }  // namespace batchfit

@@ -43,6 +43,8 @@ class PrintedFigure {
   std::string line_;
 
   std::string used_;
+  /// A figure whose comma may have been misread.
+  std::string doubtful_;
 };
 
 }  // namespace batchfit
