@@ -6,7 +6,7 @@
 
 #include "bindings/thermal_options.hpp"
 #include "core/text.hpp"
-#include "platform/system.hpp"
+#include "platform/forks.hpp"
 #include "run/regulator.hpp"
 
 namespace batchfit::bindings {
@@ -33,11 +33,7 @@ class Controller {
   }
   Controller(const Controller&) = delete;
   Controller& operator=(const Controller&) = delete;
-  ~Controller() {
-    // A forked child has no copy of the thread, and would wait for it for ever.
-    if (own_process_id() != process_) [[maybe_unused]]
-      const Regulator* left = regulator_.release();
-  }
+  ~Controller() = default;
 
   Regulator& regulator() { return *regulator_; }
 
@@ -60,9 +56,8 @@ class Controller {
       messages_.emplace_back(is_warning, printable(text));
   }
 
-  std::int64_t process_ = own_process_id();
   nb::handle fed_;
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
   std::vector<std::pair<bool, std::string>> messages_;
   std::unique_ptr<Regulator> regulator_;
 };

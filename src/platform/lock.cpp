@@ -5,6 +5,7 @@
 #include <thread>
 #include <utility>
 
+#include "platform/forks.hpp"
 #include "platform/system.hpp"
 
 // The system's locks belong to a process, so its threads take turns through a table.
@@ -17,7 +18,7 @@ struct Holder {
 };
 
 struct Table {
-  std::mutex mutex;
+  ForkSafeMutex mutex;
   std::map<std::string, Holder> holders;
 };
 

@@ -52,6 +52,9 @@ struct ExitStatus {
   std::optional<Bytes> largest_peak_bytes;
 };
 
+/// How long a process that was asked to end has until it is killed.
+inline constexpr double usual_grace_seconds = 2;
+
 enum class Stream { out, error };
 using OutputHandler = std::function<void(Stream, std::string_view)>;
 

@@ -7,6 +7,7 @@
 #include "core/quantities.hpp"
 #include "core/temperature_text.hpp"
 #include "platform/foreground.hpp"
+#include "run/first_reading.hpp"
 #include "run/regulator.hpp"
 
 namespace batchfit {
@@ -34,7 +35,8 @@ ControllerOptions controller_options(const GovernorOptions& options) {
 
 int govern(const std::vector<std::string>& argv, const GovernorOptions& options) {
   Regulator regulator(controller_options(options), Actuator::run_time);
-  require_reading(regulator.thermometer(), real_clock(), "The command was not started.");
+  SteadyClock clock;
+  require_reading(regulator.thermometer(), clock, "The command was not started.");
 
   ForegroundCommand command(argv);
   regulator.start();

@@ -12,6 +12,7 @@
 #include "platform/files.hpp"
 #include "platform/system.hpp"
 #include "report/thermal_report.hpp"
+#include "run/first_reading.hpp"
 #include "run/notifier.hpp"
 #include "store/job_logs.hpp"
 #include "thermal/admission.hpp"

@@ -1,11 +1,8 @@
 #include "run/notifier.hpp"
 
-#include <chrono>
-#include <thread>
+#include <mutex>
 #include <utility>
 
-#include "batchfit/errors.hpp"
-#include "platform/system.hpp"
 #include "report/style.hpp"
 
 namespace batchfit {
@@ -41,22 +38,6 @@ void Notifier::warn_of(const Thermometer& thermometer) {
 std::vector<std::string> Notifier::warnings() const {
   const std::scoped_lock lock(mutex_);
   return warnings_;
-}
-
-double require_reading(Thermometer& thermometer, const Clock& clock, const std::string& other_way) {
-  constexpr int tries = 5;
-  const double deadline = clock.now() + 2;
-  for (int attempt = 0; attempt < tries && clock.now() < deadline; ++attempt) {
-    if (const auto celsius = thermometer.read()) return *celsius;
-    clock.sleep(0.05);
-  }
-  throw NoSensorError(thermometer.problem() + " " + sensor_advice + " " + other_way);
-}
-
-Clock real_clock() {
-  return {now_seconds, [](double seconds) {
-            std::this_thread::sleep_for(std::chrono::duration<double>(seconds));
-          }};
 }
 
 }  // namespace batchfit

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <mutex>
 #include <set>
 #include <string>
 #include <vector>
 
 #include "batchfit/sensor.hpp"
+#include "platform/forks.hpp"
 #include "telemetry/thermometer.hpp"
 
 namespace batchfit {
@@ -27,19 +27,9 @@ class Notifier {
  private:
   bool verbose_;
   MessageHandler handler_;
-  mutable std::mutex mutex_;
+  mutable ForkSafeMutex mutex_;
   std::set<std::string> topics_;
   std::vector<std::string> warnings_;
 };
-
-/// How to get a temperature where none was found, as a sentence that names options.
-inline constexpr const char* sensor_advice =
-    "Name a sensor or a file with `sensor` ('batchfit doctor' lists them; gpu is one too), or a "
-    "program that prints the temperature with `sensor_command`.";
-
-/// A first reading, with a few tries. Throws NoSensorError, whose message ends with `other_way`.
-double require_reading(Thermometer& thermometer, const Clock& clock, const std::string& other_way);
-
-Clock real_clock();
 
 }  // namespace batchfit

@@ -1,11 +1,13 @@
 #include "run/regulator.hpp"
 
+#include <stdexcept>
 #include <utility>
 
 #include "core/formatted.hpp"
 #include "core/temperature_text.hpp"
 #include "platform/host.hpp"
 #include "platform/system.hpp"
+#include "run/first_reading.hpp"
 #include "thermal/validation.hpp"
 
 namespace batchfit {
@@ -27,6 +29,9 @@ Regulator::Regulator(const ControllerOptions& options, Actuator actuator)
       level_(most_) {}
 
 void Regulator::start() {
+  if (forks_.is_in_fork()) {
+    throw std::runtime_error("A controller cannot be started after a fork. Create one here.");
+  }
   const std::scoped_lock lock(thread_mutex_);
   if (ticker_) return;
   poll();
@@ -34,6 +39,7 @@ void Regulator::start() {
 }
 
 void Regulator::stop() {
+  if (forks_.is_in_fork()) return;
   const std::scoped_lock lock(thread_mutex_);
   ticker_.reset();
 }

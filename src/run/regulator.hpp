@@ -7,6 +7,7 @@
 #include <string>
 
 #include "batchfit/thermal_controller.hpp"
+#include "platform/forks.hpp"
 #include "run/notifier.hpp"
 #include "telemetry/thermometer.hpp"
 #include "telemetry/ticker.hpp"
@@ -14,7 +15,8 @@
 
 namespace batchfit {
 
-/// Joins a control law to a sensor and a thread. Thread-safe.
+/// Joins a control law to a sensor and a thread. Thread-safe. A forked child can ask for its
+/// figures and call `update`, but has no thread.
 class Regulator {
  public:
   /// Throws OptionError or NoSensorError.
@@ -46,13 +48,14 @@ class Regulator {
   std::unique_ptr<Thermometer> thermometer_;
   std::optional<double> polled_at_;
 
-  mutable std::mutex law_mutex_;
+  mutable ForkSafeMutex law_mutex_;
   ControlLaw law_;
   std::optional<std::string> sensor_name_;
   int noted_level_;
   double seconds_since_note_;
   std::atomic<int> level_;
 
+  ForkWatch forks_;
   std::mutex thread_mutex_;
   std::optional<Ticker> ticker_;
 };

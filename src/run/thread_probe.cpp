@@ -9,6 +9,7 @@
 #include "core/temperature_text.hpp"
 #include "platform/host.hpp"
 #include "report/thermal_report.hpp"
+#include "run/first_reading.hpp"
 #include "telemetry/ticker.hpp"
 #include "thermal/thread_search.hpp"
 #include "thermal/validation.hpp"
@@ -57,7 +58,7 @@ ThreadProbe::ThreadProbe(const ThreadOptions& options, ThreadWork work, Pulse pu
       high_(validate(options, read_host_cpus().usable())),
       work_(std::move(work)),
       pulse_(pulse ? std::move(pulse) : [](const std::string& /*activity*/) {}),
-      clock_(options.clock.value_or(real_clock())),
+      clock_(options.clock, std::max(60.0, usual_seconds(options))),
       notifier_(options.verbose, options.on_message) {
   if (!options.ignore_temp) thermometer_ = open_thermometer(options.sensor, options.sensor_command);
 }
@@ -138,9 +139,12 @@ ThreadTrial ThreadProbe::run_trial(int threads) {
   };
   for (bool more = true; more;) {
     const double began = clock_.now();
+    const auto jumps = clock_.jumps();
     const std::optional<Measurement> run = work_(threads, stop_test);
     const double took = clock_.now() - began;
-    if (run) tally.add(*run, took, began - started_at_ >= options_.settle_time);
+    if (run && (run->seconds || clock_.jumps() == jumps)) {
+      tally.add(*run, took, began - started_at_ >= options_.settle_time);
+    }
     if (options_.clock && took <= 0) clock_.sleep(sample_seconds(options_));
     if (options_.clock && thermometer_) sample({});
     pulse(threads);

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "batchfit/thread_probe.hpp"
+#include "run/clock.hpp"
 #include "run/notifier.hpp"
 #include "telemetry/thermometer.hpp"
 #include "thermal/heat_trial.hpp"
@@ -47,7 +48,7 @@ class ThreadProbe {
   int high_;
   ThreadWork work_;
   Pulse pulse_;
-  Clock clock_;
+  SteadyClock clock_;
   Notifier notifier_;
   std::unique_ptr<Thermometer> thermometer_;
   std::vector<ThreadTrial> trials_;

@@ -1,8 +1,6 @@
 #include "run/turn.hpp"
 
-#include <chrono>
 #include <set>
-#include <thread>
 #include <utility>
 
 #include "core/formatted.hpp"
@@ -11,6 +9,7 @@
 #include "platform/lock.hpp"
 #include "platform/system.hpp"
 #include "report/style.hpp"
+#include "run/clock.hpp"
 #include "store/cache.hpp"
 #include "telemetry/gpu.hpp"
 
@@ -54,8 +53,7 @@ void Turn::take(const std::string& name, const std::string& what, const Sleep& s
       write_text(stderr, formatted("batchfit: waiting for another search with {}{}.\n", what,
                                    holder > 0 ? formatted(" (process {})", holder) : ""));
     }
-    if (sleep) sleep(pause);
-    if (!sleep) std::this_thread::sleep_for(std::chrono::duration<double>(pause));
+    (sleep ? sleep : sleep_seconds)(pause);
   }));
 }
 

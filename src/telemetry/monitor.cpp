@@ -1,8 +1,8 @@
 #include "telemetry/monitor.hpp"
 
 #include <algorithm>
-#include <chrono>
 #include <new>
+#include <thread>
 #include <utility>
 
 #include "batchfit/errors.hpp"
@@ -59,22 +59,13 @@ Monitor::Monitor(const Options& options, Residence residence)
         "doctor' lists the readings; without one, use throughput.");
   }
   if (!gpus_.empty() || options.monitor_interval) {
-    thread_ = std::thread([this] { sample_until_stopped(); });
+    ticker_.emplace([this] { return seconds_to_next_tick(); },
+                    [this](const std::stop_token& /*stop*/) { tick(); });
   }
-}
-
-Monitor::~Monitor() {
-  if (!thread_.joinable()) return;
-  {
-    const std::scoped_lock lock(mutex_);
-    stopping_ = true;
-  }
-  changed_.notify_one();
-  thread_.join();
 }
 
 void Monitor::begin_trial(BatchSize size) {
-  if (!thread_.joinable()) return;
+  if (!ticker_) return;
   const std::scoped_lock lock(mutex_);
   size_ = size;
   samples_.clear();
@@ -83,17 +74,17 @@ void Monitor::begin_trial(BatchSize size) {
   last_sample_ = {now_seconds(), cpu_.seconds()};
   began_ = last_sample_.when;
   next_sample_ = began_ + interval_ / 2;
-  changed_.notify_one();
+  ticker_->wake();
 }
 
 void Monitor::begin_timing() {
-  if (!thread_.joinable()) return;
+  if (!ticker_) return;
   const std::scoped_lock lock(mutex_);
   timing_ = read_counters();
 }
 
 void Monitor::end_trial(TrialReport& report) {
-  if (!thread_.joinable()) return;
+  if (!ticker_) return;
   const std::scoped_lock lock(mutex_);
   const bool unsampled = samples_.empty() || samples_.back().warm_up;
   if (unsampled && residence_ != Residence::fresh_process) take_sample();
@@ -231,30 +222,30 @@ void Monitor::warn_about(const GpuLedger& ledger, Result& result) const {
   }
 }
 
-void Monitor::sample_until_stopped() {
-  std::unique_lock lock(mutex_);
-  while (!stopping_) {
-    if (size_ == 0) {
-      changed_.wait(lock);
-      continue;
+double Monitor::seconds_to_next_tick() const {
+  const std::scoped_lock lock(mutex_);
+  constexpr double until_woken = 3600;
+  if (size_ == 0) return until_woken;
+  // A run is read more often at its start, in case it is short. Later, an interval that was asked
+  // for stands.
+  const double poll = std::clamp((now_seconds() - began_) / 10, 0.01,
+                                 options_.monitor_interval ? 1e9 : memory_poll_seconds);
+  const double pause = std::max(next_sample_ - now_seconds(), 1e-3);
+  return gpus_.empty() ? pause : std::min(pause, poll);
+}
+
+void Monitor::tick() {
+  const std::scoped_lock lock(mutex_);
+  if (size_ == 0) return;
+  try {
+    if (now_seconds() >= next_sample_) {
+      next_sample_ = std::max(next_sample_, now_seconds() - interval_ / 2) + interval_;
+      take_sample();
+    } else {
+      poll_memory();
     }
-    try {
-      if (now_seconds() >= next_sample_) {
-        next_sample_ = std::max(next_sample_, now_seconds() - interval_ / 2) + interval_;
-        take_sample();
-      } else {
-        poll_memory();
-      }
-    } catch (const std::bad_alloc&) {
-      // Ignored: the step has used up the memory, and one sample is missing.
-    }
-    // A run is read more often at its start, in case it is short. Later, an interval that was asked
-    // for stands.
-    const double poll = std::clamp((now_seconds() - began_) / 10, 0.01,
-                                   options_.monitor_interval ? 1e9 : memory_poll_seconds);
-    const double pause = std::max(next_sample_ - now_seconds(), 1e-3);
-    changed_.wait_for(lock,
-                      std::chrono::duration<double>(gpus_.empty() ? pause : std::min(pause, poll)));
+  } catch (const std::bad_alloc&) {
+    // Ignored: the step has used up the memory, and one sample is missing.
   }
 }
 

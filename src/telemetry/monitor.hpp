@@ -1,17 +1,16 @@
 #pragma once
 
 #include <atomic>
-#include <condition_variable>
 #include <functional>
 #include <mutex>
 #include <optional>
-#include <thread>
 #include <vector>
 
 #include "analysis/usage.hpp"
 #include "batchfit/search.hpp"
 #include "platform/tree_cpu.hpp"
 #include "telemetry/gpu_ledger.hpp"
+#include "telemetry/ticker.hpp"
 
 namespace batchfit {
 
@@ -21,9 +20,6 @@ class Monitor {
  public:
   /// Throws OptionError if `gpu` names none, or the objective needs a reading that none gives.
   Monitor(const Options& options, Residence residence);
-  Monitor(const Monitor&) = delete;
-  Monitor& operator=(const Monitor&) = delete;
-  ~Monitor();
 
   void begin_trial(BatchSize size);
   /// The warm-up is over.
@@ -56,7 +52,8 @@ class Monitor {
     std::vector<std::optional<double>> joules = {};
   };
 
-  void sample_until_stopped();
+  [[nodiscard]] double seconds_to_next_tick() const;
+  void tick();
   // These need the mutex.
   void warn_about(const GpuLedger& ledger, Result& result) const;
   void poll_memory();
@@ -77,8 +74,6 @@ class Monitor {
   std::atomic<Bytes> resident_ = 0;
 
   mutable std::mutex mutex_;
-  std::condition_variable changed_;
-  bool stopping_ = false;
   /// Zero between trials.
   BatchSize size_ = 0;
   BatchSize largest_size_ = 0;
@@ -91,7 +86,7 @@ class Monitor {
   std::optional<Counters> timing_;
   std::vector<Sample> samples_;
   Timeline timeline_;
-  std::thread thread_;
+  std::optional<Ticker> ticker_;
 };
 
 }  // namespace batchfit

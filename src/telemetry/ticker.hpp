@@ -1,31 +1,30 @@
 #pragma once
 
-#include <chrono>
-#include <condition_variable>
 #include <functional>
-#include <mutex>
+#include <memory>
 #include <stop_token>
-#include <thread>
-#include <utility>
 
 namespace batchfit {
 
-/// Calls a function on a thread of its own, after each `seconds`, until it is destroyed.
+/// Calls a function on a thread of its own, after each pause, until it is destroyed.
 class Ticker {
  public:
-  Ticker(double seconds, std::function<void(const std::stop_token&)> tick)
-      : thread_([seconds, tick = std::move(tick)](const std::stop_token& stop) {
-          std::mutex mutex;
-          std::condition_variable_any alarm;
-          std::unique_lock lock(mutex);
-          while (!alarm.wait_for(lock, stop, std::chrono::duration<double>(seconds),
-                                 [&] { return stop.stop_requested(); })) {
-            tick(stop);
-          }
-        }) {}
+  using Tick = std::function<void(const std::stop_token&)>;
+
+  /// `pause` gives the seconds until the next tick, and is called on that thread too.
+  Ticker(std::function<double()> pause, Tick tick);
+  Ticker(double seconds, Tick tick);
+  Ticker(const Ticker&) = delete;
+  Ticker& operator=(const Ticker&) = delete;
+  /// Waits for the thread, except in a forked child, which has none.
+  ~Ticker();
+
+  /// Cuts the pause short.
+  void wake();
 
  private:
-  std::jthread thread_;
+  struct Thread;
+  std::unique_ptr<Thread> thread_;
 };
 
 }  // namespace batchfit

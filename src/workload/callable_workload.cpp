@@ -1,6 +1,7 @@
 #include "workload/callable_workload.hpp"
 
 #include <algorithm>
+#include <stdexcept>
 #include <utility>
 
 #include "core/quantities.hpp"
@@ -28,6 +29,7 @@ CallableWorkload::CallableWorkload(Callable callable, const Options& options, in
       watch_([this](Bytes bytes) { monitor().note_resident(bytes); }) {}
 
 TrialReport CallableWorkload::run(const TrialRequest& request) {
+  leave_if_forked();
   TrialReport report;
   if (!reports_own_time_) report.wall_seconds = 0;
   if (request.timing_only) {
@@ -102,6 +104,7 @@ void CallableWorkload::annotate(Result& result) const {
 bool CallableWorkload::evaluate(BatchSize size, TrialReport& report) {
   try {
     if (callable_.evaluate) callable_.evaluate(size);
+    leave_if_forked();
     return true;
   } catch (...) {
     record_failure(std::current_exception(), report);
@@ -120,6 +123,7 @@ std::optional<StepTime> CallableWorkload::run_step(BatchSize size, TrialReport& 
   }
   const StepTime measured{(now_seconds() - started) / callable_.batches_per_step,
                           static_cast<double>(size)};
+  leave_if_forked();
   measurement.validate();
   reports_own_peak_ = reports_own_peak_ || measurement.peak_bytes;
   reports_own_time_ = reports_own_time_ || measurement.seconds;
@@ -127,7 +131,16 @@ std::optional<StepTime> CallableWorkload::run_step(BatchSize size, TrialReport& 
   return apply_measurement(measurement, measured, report);
 }
 
+void CallableWorkload::leave_if_forked(const std::exception_ptr& error) const {
+  if (!forks_.is_in_fork()) return;
+  if (error) std::rethrow_exception(error);
+  throw std::runtime_error(
+      "A search cannot go on in a forked process, since it measures the parent. End the child "
+      "within the step, or start a new search in it.");
+}
+
 void CallableWorkload::record_failure(const std::exception_ptr& error, TrialReport& report) {
+  leave_if_forked(error);
   const std::vector<ExceptionInfo> chain = callable_.describe(error);
   classifier_.reset();
   classifier_.read_exceptions(chain);

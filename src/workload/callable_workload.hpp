@@ -5,6 +5,7 @@
 
 #include "batchfit/options.hpp"
 #include "core/failure.hpp"
+#include "platform/forks.hpp"
 #include "search/rank_reports.hpp"
 #include "telemetry/own_memory_watch.hpp"
 #include "workload/callable.hpp"
@@ -37,11 +38,14 @@ class CallableWorkload : public Workload {
   Bytes start_afresh();
   bool evaluate(BatchSize size, TrialReport& report);
   std::optional<StepTime> run_step(BatchSize size, TrialReport& report);
+  /// Lets a forked child leave the search, with the exception under way if there is one.
+  void leave_if_forked(const std::exception_ptr& error = {}) const;
   void record_failure(const std::exception_ptr& error, TrialReport& report);
   void read_memory(Bytes baseline, TrialReport& report);
   /// Also sets up the device's budget, at the first reading.
   std::optional<DeviceMemory> read_device();
 
+  ForkWatch forks_;
   Callable callable_;
   Options options_;
   FailureClassifier classifier_;

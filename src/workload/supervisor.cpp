@@ -13,7 +13,6 @@
 namespace batchfit {
 namespace {
 
-constexpr double usual_grace = 2;
 // Lines of each stream that an error message shows.
 constexpr std::array<std::size_t, 2> shown_lines{8, 25};
 constexpr std::size_t shown_line_bytes = 2000;
@@ -65,13 +64,13 @@ Supervisor::End Supervisor::wait(const Limits& limits, const std::function<bool(
 
 std::optional<Supervisor::End> Supervisor::check(const Limits& limits, double elapsed) {
   if (pending_interrupt()) {
-    stop(usual_grace);
+    stop(usual_grace_seconds);
     throw Interrupted();
   }
   if (const auto& status = tree().exit_status()) {
     exit_status_ = *status;
     if (status->largest_peak_bytes) memory().note_final_peak(*status->largest_peak_bytes);
-    stop(usual_grace);
+    stop(usual_grace_seconds);
     return End::exited;
   }
   if (limits.memory_bytes && memory().peak_bytes() > limits.memory_bytes) {
@@ -80,7 +79,7 @@ std::optional<Supervisor::End> Supervisor::check(const Limits& limits, double el
   }
   const bool timed_out = limits.timeout && elapsed > *limits.timeout;
   if (!timed_out && !(limits.seconds_left && elapsed > *limits.seconds_left)) return std::nullopt;
-  stop(usual_grace);
+  stop(usual_grace_seconds);
   return timed_out ? End::timed_out : End::out_of_time;
 }
 
@@ -97,7 +96,7 @@ void Supervisor::stop(double grace) {
 void Supervisor::wind_down(const Limits& limits) {
   if (!running_) return;
   tree().ask_to_end();
-  const double deadline = now_seconds() + limits.timeout.value_or(usual_grace);
+  const double deadline = now_seconds() + limits.timeout.value_or(usual_grace_seconds);
   for (double next_sample = 0;
        !tree().is_empty() && now_seconds() < deadline && !pending_interrupt();) {
     if (now_seconds() >= next_sample) {

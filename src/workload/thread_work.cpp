@@ -15,8 +15,6 @@
 namespace batchfit {
 namespace {
 
-constexpr double thread_work_grace = 2;
-
 Launch launch_for(std::vector<std::string> argv, int threads) {
   const std::string count = std::to_string(threads);
   for (std::string& argument : argv) argument = fill_placeholders(argument, {{"threads", count}});
@@ -88,7 +86,7 @@ ThreadWork command_work(const std::vector<std::string>& argv,
     ProcessTree tree = start(launch_for(argv, threads));
     while (!tree.exit_status() && !should_stop(output.rate().has_value())) tree.wait(0.02, read);
     const std::optional<ExitStatus> status = tree.exit_status();
-    tree.stop(thread_work_grace, read);
+    tree.stop(usual_grace_seconds, read);
     output.flush();
 
     if (status && status->code != 0) output.fail(threads, status->description);

@@ -14,6 +14,7 @@ from batchfit.torch._job import check_model
 from batchfit.torch._nested import tensors_in
 from batchfit.torch._random_state import RandomState
 from batchfit.torch._step import BuiltInStep, default_optimizer
+from batchfit.torch._turns import one_thread_at_a_time
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,7 @@ class Estimate:
         )
 
 
+@one_thread_at_a_time()
 def estimate(
     model: torch.nn.Module,
     input_fn: Callable[[int], Any],

@@ -27,6 +27,7 @@ from batchfit.torch._ranks import current_ranks, shared, together
 from batchfit.torch._snapshot import Snapshot
 from batchfit.torch._step import BuiltInStep, default_optimizer
 from batchfit.torch._trainers import Trainers, parameters_of
+from batchfit.torch._turns import one_thread_at_a_time
 
 
 class Integration(NamedTuple):
@@ -103,6 +104,7 @@ class Job:
             settings.pop("sampler", None)
             self.eval_batches = LoadedBatches(eval_dataset, settings, home)
 
+    @one_thread_at_a_time()
     def search(
         self, goal: Goal, options: dict[str, Any], on_trial: OnTrial | None = None
     ) -> _core.Result:
@@ -160,6 +162,7 @@ class Job:
         self.batches.end_trial()
         self._records.restore()
 
+    @one_thread_at_a_time()
     def fingerprint(self, options: dict[str, Any]) -> Fingerprint:
         self._find_devices()
         random_state = self._random_state()

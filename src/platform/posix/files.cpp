@@ -11,6 +11,7 @@
 
 #include "platform/posix/descriptor.hpp"
 #include "platform/posix/kernel.hpp"
+#include "platform/posix/unshared.hpp"
 #include "platform/system.hpp"
 
 namespace batchfit {
@@ -51,9 +52,14 @@ void append_to(const fs::path& file, std::string_view text) {
 }
 
 std::shared_ptr<void> lock_folder(const fs::path& folder) {
-  auto held = std::make_shared<Descriptor>(open(folder.c_str(), O_RDONLY | O_CLOEXEC));
+  struct Lock {
+    Descriptor file;
+    Unshared unshared{file};
+  };
+  auto held = std::make_shared<Lock>();
+  held->file = Descriptor(open(folder.c_str(), O_RDONLY | O_CLOEXEC));
   // Some network file systems have no locks, which is no reason to stop.
-  const bool taken = flock(held->get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+  const bool taken = flock(held->file.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
   return taken ? nullptr : held;
 }
 

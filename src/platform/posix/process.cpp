@@ -19,6 +19,7 @@
 #include "platform/posix/keeper.hpp"
 #include "platform/posix/helper_process.hpp"
 #include "platform/posix/spawning.hpp"
+#include "platform/posix/unshared.hpp"
 #include "platform/system.hpp"
 
 namespace batchfit {
@@ -142,6 +143,7 @@ class ProcessTree::Handles {
   std::array<Descriptor, 2> outputs;
   /// Open for as long as the tree has a process.
   Descriptor line;
+  Unshared unshared_line{line};
   std::string unsent;
   std::optional<ExitStatus> exit_status;
   bool dismissed = false;

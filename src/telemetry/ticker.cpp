@@ -1,0 +1,50 @@
+#include "telemetry/ticker.hpp"
+
+#include <chrono>
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+#include <utility>
+
+#include "platform/forks.hpp"
+
+namespace batchfit {
+
+struct Ticker::Thread {
+  // Returns whether to go on.
+  bool rest(double seconds, const std::stop_token& stop) {
+    std::unique_lock lock(mutex);
+    alarm.wait_for(lock, stop, std::chrono::duration<double>(seconds), [&] { return is_woken; });
+    is_woken = false;
+    return !stop.stop_requested();
+  }
+
+  ForkWatch forks;
+  std::mutex mutex;
+  std::condition_variable_any alarm;
+  bool is_woken = false;
+  std::jthread runner;
+};
+
+Ticker::Ticker(std::function<double()> pause, Tick tick) : thread_(std::make_unique<Thread>()) {
+  thread_->runner = std::jthread([&thread = *thread_, pause = std::move(pause),
+                                  tick = std::move(tick)](const std::stop_token& stop) {
+    while (thread.rest(pause(), stop)) tick(stop);
+  });
+}
+
+Ticker::Ticker(double seconds, Tick tick)
+    : Ticker([seconds] { return seconds; }, std::move(tick)) {}
+
+Ticker::~Ticker() {
+  if (!thread_->forks.is_in_fork()) return;
+  [[maybe_unused]] const Thread* abandoned = thread_.release();
+}
+
+void Ticker::wake() {
+  const std::scoped_lock lock(thread_->mutex);
+  thread_->is_woken = true;
+  thread_->alarm.notify_one();
+}
+
+}  // namespace batchfit
