@@ -2,7 +2,9 @@ import json
 import sys
 import threading
 import time
+from pathlib import Path
 
+import pytest
 from processes import ids_in
 
 import batchfit
@@ -39,6 +41,28 @@ def test_a_killed_holder_lets_the_next_in_and_other_gpus_never_wait(cli, nvml):
             assert f"(process {holder.pid})" in waiter.stderr.readline()
             holder.kill()
             assert waiter.communicate(timeout=60)[0] == "1\n"
+
+
+@pytest.mark.parametrize("deleted", ["before the waiter comes", "while it waits"])
+def test_a_lock_holds_though_its_file_is_deleted(cli, nvml, deleted):
+    nvml({})
+    hold = ("sh", "-c", "echo $$ > ids; until test -e go; do sleep 0.01; done; rm ids", "{batch}")
+    with cli.start("max", "--high=1", "--", *hold) as holder:
+        try:
+            ids_in(cli.folder / "ids", 1)
+            (lock,) = Path(cli.env["BATCHFIT_LOCK_DIR"]).iterdir()
+            if deleted == "before the waiter comes":
+                lock.unlink()
+            waiter = cli.start("max", "--high=1", "--", "sh", "-c", "test ! -e ids", "{batch}")
+            notice = waiter.stderr.readline()
+            lock.unlink(missing_ok=True)
+            time.sleep(0.3)  # The waiter tries several times.
+        finally:
+            (cli.folder / "go").touch()
+        with waiter:
+            assert (waiter.communicate(timeout=60)[0], waiter.returncode) == ("1\n", 0)
+    assert f"(process {holder.pid})" in notice
+    assert not lock.exists()
 
 
 def test_a_search_inside_a_search_does_not_wait_for_it(cli, nvml):

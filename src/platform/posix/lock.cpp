@@ -1,7 +1,9 @@
 #include "platform/lock.hpp"
 
 #include <cerrno>
+#include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <utility>
 
 #include <fcntl.h>
@@ -17,17 +19,44 @@ namespace {
 
 namespace fs = std::filesystem;
 
+bool is_still_at(const fs::path& path, const Descriptor& file) {
+  struct stat named{};
+  struct stat opened{};
+  return stat(path.c_str(), &named) == 0 && fstat(file.get(), &opened) == 0 &&
+         named.st_ino == opened.st_ino;
+}
+
+// A holder also locks a byte of the folder, which still tells of it if its file is deleted. That
+// cannot replace the file: a folder takes only shared locks, and loses them when any of this
+// process's descriptors of it is closed.
+struct flock mark_of(const std::string& name, short type) {
+  std::uint32_t hash = 0;
+  for (const char letter : name) hash = hash * 131 + static_cast<unsigned char>(letter);
+  struct flock mark{};
+  mark.l_type = type;
+  mark.l_start = static_cast<off_t>(hash / 2);
+  mark.l_len = 1;
+  return mark;
+}
+
+std::optional<pid_t> holder_of(const Descriptor& file, struct flock range) {
+  if (fcntl(file.get(), F_GETLK, &range) != 0 || range.l_type == F_UNLCK) return std::nullopt;
+  return range.l_pid;
+}
+
 // Removed while it is still locked, so that such files do not pile up.
 struct LockFile {
-  LockFile(fs::path name, Descriptor locked) : path(std::move(name)), file(std::move(locked)) {}
+  LockFile(fs::path name, Descriptor locked, Descriptor marked)
+      : path(std::move(name)), file(std::move(locked)), folder(std::move(marked)) {}
   LockFile(const LockFile&) = delete;
   LockFile& operator=(const LockFile&) = delete;
   ~LockFile() {
-    if (getpid() == owner) unlink(path.c_str());
+    if (getpid() == owner && is_still_at(path, file)) unlink(path.c_str());
   }
 
   fs::path path;
   Descriptor file;
+  Descriptor folder;
   pid_t owner = getpid();
 };
 
@@ -41,13 +70,6 @@ Descriptor open_lock_file(const fs::path& path) {
     Descriptor found(open(path.c_str(), O_RDWR | O_NOFOLLOW | O_CLOEXEC));
     if (found.is_open() || errno != ENOENT) return found;
   }
-}
-
-bool is_still_at(const fs::path& path, const Descriptor& file) {
-  struct stat named{};
-  struct stat opened{};
-  return stat(path.c_str(), &named) == 0 && fstat(file.get(), &opened) == 0 &&
-         named.st_ino == opened.st_ino;
 }
 
 bool is_ancestor(pid_t process) {
@@ -65,17 +87,24 @@ std::shared_ptr<void> take_process_lock(const std::string& name, const LockWait&
       fs::absolute(environment_variable("BATCHFIT_LOCK_DIR").value_or("/tmp"), ignored);
   fs::create_directories(folder, ignored);
   const fs::path path = folder / ("batchfit-" + name + ".lock");
+  Descriptor marks(open(folder.c_str(), O_RDONLY | O_CLOEXEC));
   for (;;) {
-    Descriptor file = open_lock_file(path);
-    struct flock whole{};
-    whole.l_type = F_WRLCK;
-    if (fcntl(file.get(), F_SETLK, &whole) == 0) {
-      if (is_still_at(path, file)) return std::make_shared<LockFile>(path, std::move(file));
-      continue;
+    std::optional<pid_t> holder = holder_of(marks, mark_of(name, F_WRLCK));
+    if (!holder) {
+      Descriptor file = open_lock_file(path);
+      struct flock whole{};
+      whole.l_type = F_WRLCK;
+      if (fcntl(file.get(), F_SETLK, &whole) == 0) {
+        if (!is_still_at(path, file)) continue;
+        struct flock mark = mark_of(name, F_RDLCK);
+        fcntl(marks.get(), F_SETLK, &mark);
+        return std::make_shared<LockFile>(path, std::move(file), std::move(marks));
+      }
+      if (errno != EACCES && errno != EAGAIN) return nullptr;
+      holder = holder_of(file, whole);
     }
-    if (errno != EACCES && errno != EAGAIN) return nullptr;
-    if (fcntl(file.get(), F_GETLK, &whole) != 0 || is_ancestor(whole.l_pid)) return nullptr;
-    if (whole.l_type != F_UNLCK) wait(whole.l_pid);
+    if (is_ancestor(holder.value_or(0))) return nullptr;
+    wait(holder.value_or(0));
   }
 }
 
