@@ -84,7 +84,12 @@ ThreadWork command_work(const std::vector<std::string>& argv,
       output.feed(stream, text);
     };
     ProcessTree tree = start(launch_for(argv, threads));
-    while (!tree.exit_status() && !should_stop(output.rate().has_value())) tree.wait(0.02, read);
+    try {
+      while (!tree.exit_status() && !should_stop(output.rate().has_value())) tree.wait(0.02, read);
+    } catch (const Interrupted&) {
+      tree.stop(usual_grace_seconds, read);
+      throw;
+    }
     const std::optional<ExitStatus> status = tree.exit_status();
     tree.stop(usual_grace_seconds, read);
     output.flush();
