@@ -75,6 +75,23 @@ CLI::App* add_compare_command(CLI::App& app, CompareArguments& arguments) {
   return command;
 }
 
+CLI::App* add_doctor_command(CLI::App& app, DoctorArguments& arguments) {
+  CLI::App* command =
+      app.add_subcommand("doctor", "Show the CPUs, GPUs, memory, limits and sensors found");
+  command->add_flag("--json", arguments.json, "Print them as JSON");
+  return command;
+}
+
+CLI::App* add_cache_command(CLI::App& app, CacheArguments& arguments) {
+  CLI::App* command = app.add_subcommand("cache", "List or clear the remembered answers");
+  command->add_subcommand("list", "Show them, the newest first")
+      ->add_flag("--json", arguments.json, "Print them whole, as JSON");
+  command->add_subcommand("clear", "Remove them, and no other file")->callback([&arguments] {
+    arguments.clear = true;
+  });
+  return command->require_subcommand(1);
+}
+
 }  // namespace
 
 Invocation parse_arguments(std::vector<std::string> words) {
@@ -98,15 +115,9 @@ Invocation parse_arguments(std::vector<std::string> words) {
   const CLI::App* compare_command = add_compare_command(app, comparison);
   ThermalArguments thermal(app);
   DoctorArguments doctor;
-  CLI::App* doctor_command =
-      app.add_subcommand("doctor", "Show the CPUs, GPUs, memory, limits and sensors found");
-  doctor_command->add_flag("--json", doctor.json, "Print them as JSON");
+  const CLI::App* doctor_command = add_doctor_command(app, doctor);
   CacheArguments cache;
-  CLI::App* cache_command = app.add_subcommand("cache", "List or clear the remembered answers");
-  cache_command->add_subcommand("list", "Show them, the newest first")
-      ->add_flag("--json", cache.json, "Print them whole, as JSON");
-  const CLI::App* clear = cache_command->add_subcommand("clear", "Remove them, and no other file");
-  cache_command->require_subcommand(1);
+  const CLI::App* cache_command = add_cache_command(app, cache);
   std::string shell;
   CLI::App* completions =
       app.add_subcommand("completions", "Print a shell's script for the Tab key");
@@ -143,7 +154,6 @@ Invocation parse_arguments(std::vector<std::string> words) {
         render_manual(outline_of(app), markdown ? markdown_markup() : roff_markup())};
   }
   if (doctor_command->parsed()) return doctor;
-  cache.clear = clear->parsed();
   if (cache_command->parsed()) return cache;
   if (compare_command->parsed()) return comparison;
   if (report_command->parsed()) return report;

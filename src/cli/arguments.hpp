@@ -1,21 +1,17 @@
 #pragma once
 
-#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
 
 #include "cli/cache_command.hpp"
 #include "cli/compare_command.hpp"
+#include "cli/doctor_command.hpp"
 #include "cli/report_command.hpp"
 #include "cli/search_command.hpp"
 #include "cli/thermal_commands.hpp"
 
 namespace batchfit {
-
-struct DoctorArguments {
-  bool json = false;
-};
 
 /// The help, the version, the manual or completions were asked for.
 struct TextToPrint {

@@ -1,10 +1,13 @@
 #include "cli/console.hpp"
 
 #include <cerrno>
+#include <csignal>
 #include <string>
 #include <system_error>
 
+#include "cli/exit_code.hpp"
 #include "core/text.hpp"
+#include "platform/system.hpp"
 #include "report/style.hpp"
 
 namespace batchfit {
@@ -44,5 +47,10 @@ std::string with_flags(std::string_view message) {
 }
 
 void print_usage_error(std::string_view message) { print_error(with_flags(message)); }
+
+int report_interrupt(std::string_view message) {
+  print_error(message);
+  return exit_code::after_signal(pending_interrupt().value_or(SIGINT));
+}
 
 }  // namespace batchfit

@@ -14,5 +14,7 @@ void print_error(std::string_view message);
 std::string with_flags(std::string_view message);
 /// For an error that names options.
 void print_usage_error(std::string_view message);
+/// Prints `message`, and returns the exit code for the signal that came.
+int report_interrupt(std::string_view message);
 
 }  // namespace batchfit

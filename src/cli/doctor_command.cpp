@@ -97,12 +97,12 @@ std::string describe_sensors(const SensorInventory& inventory) {
 
 }  // namespace
 
-void run_doctor_command(bool json) {
+void run_doctor_command(const DoctorArguments& arguments) {
   const HostCpus cpus = read_host_cpus();
   const HostMemory memory = read_host_memory();
   const GpuInventory gpus = find_gpus();
   const SensorInventory sensors = survey_sensors();
-  if (json) {
+  if (arguments.json) {
     print_output(host_to_json(cpus, memory, gpus, sensors) + "\n");
     return;
   }

@@ -2,7 +2,11 @@
 
 namespace batchfit {
 
+struct DoctorArguments {
+  bool json = false;
+};
+
 /// Prints the CPUs, memory and limits that batchfit finds here.
-void run_doctor_command(bool json);
+void run_doctor_command(const DoctorArguments& arguments);
 
 }  // namespace batchfit

@@ -3,7 +3,6 @@
 #include "batchfit/errors.hpp"
 #include "cli/arguments.hpp"
 #include "cli/console.hpp"
-#include "cli/doctor_command.hpp"
 #include "cli/exit_code.hpp"
 #include "platform/system.hpp"
 
@@ -27,7 +26,7 @@ int run_program(int argc, char** argv) {
     }
     if (const auto* jobs = std::get_if<JobsArguments>(&invocation)) return run_jobs_command(*jobs);
     if (const auto* doctor = std::get_if<DoctorArguments>(&invocation)) {
-      run_doctor_command(doctor->json);
+      run_doctor_command(*doctor);
     } else if (const auto* cache = std::get_if<CacheArguments>(&invocation)) {
       run_cache_command(*cache);
     } else if (const auto* report = std::get_if<ReportArguments>(&invocation)) {

@@ -1,6 +1,5 @@
 #include "cli/search_command.hpp"
 
-#include <csignal>
 #include <filesystem>
 #include <memory>
 
@@ -165,8 +164,7 @@ int run_search_command(const SearchArguments& given) {
         learned.batch_size > 0 ? "Interrupted." : "Interrupted before any size passed.";
     if (arguments.goal == Goal::sweep)
       message += " To go on: batchfit sweep --resume " + shell_word(folder, this_system().shell);
-    print_error(message);
-    return exit_code::after_signal(pending_interrupt().value_or(SIGINT));
+    return report_interrupt(message);
   } catch (const NothingFitsError& error) {
     print_failure(search->snapshot(), arguments, error.what());
     return exit_code::nothing_fits;

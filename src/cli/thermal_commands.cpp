@@ -1,6 +1,5 @@
 #include "cli/thermal_commands.hpp"
 
-#include <csignal>
 #include <system_error>
 
 #include "batchfit/errors.hpp"
@@ -31,11 +30,6 @@ MessageHandler printer(StatusLine& status) {
 void show_unless_interrupted(StatusLine& status, bool quiet, const std::string& text) {
   if (pending_interrupt()) throw Interrupted();
   if (!quiet) status.show(text);
-}
-
-int report_interrupt(const std::string& message) {
-  print_error(message);
-  return exit_code::after_signal(pending_interrupt().value_or(SIGINT));
 }
 
 void print_threads(const ThreadResult& result, const ThreadsArguments& arguments) {
