@@ -90,7 +90,7 @@ std::string render_header(const Result& result) {
   return "<header>" + text + render_key_figures(result) + "</header>\n";
 }
 
-std::string render_findings(const Result& result) {
+std::string render_articles(const Result& result) {
   std::string text;
   for (const Finding& finding : result.findings) {
     const char* style = finding.kind == "optimal" ? "optimal" : "note";
@@ -176,7 +176,7 @@ std::string render_html_fragment(const Result& result) {
   const Result& shown = alone.front().result;
   return fragment(render_header(shown) + section("", draw_size_charts(alone), "charts") +
                   section("Telemetry", draw_telemetry(shown.telemetry), "charts") +
-                  section("Findings", render_findings(shown)) +
+                  section("Findings", render_articles(shown)) +
                   section("Each size", render_sizes(shown), "sheet") +
                   section("ONNX Runtime's arenas", render_arenas(shown), "sheet prose") +
                   section("What ran", render_facts(shown), "sheet facts"));
@@ -188,7 +188,7 @@ std::string render_html_comparison(std::vector<NamedResult> results) {
   for (auto& [name, result] : results) {
     result = with_diagnosis(std::move(result));
     rows += row("td", comparison_row({name, result}));
-    findings += section(name, render_findings(result));
+    findings += section(name, render_articles(result));
   }
   const std::string header = "<header>" + element("p", "batchfit report", "kind") +
                              element("h1", formatted("{} results compared", results.size())) +

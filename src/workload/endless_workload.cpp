@@ -16,7 +16,7 @@ constexpr std::int64_t most_matches = 1'000'000;
 // Time to save a checkpoint, which is how a trainer ends cleanly.
 constexpr double endless_run_grace = 10;
 
-void validate(const Command& command, const Options& options) {
+void validate_ending(const Command& command, const Options& options) {
   if (const auto seconds = command.run_for) {
     if (!(std::isfinite(*seconds) && *seconds > 0)) {
       throw OptionError(formatted("`run_for` must be a time above 0, not {}.", *seconds));
@@ -42,7 +42,7 @@ void validate(const Command& command, const Options& options) {
 EndlessWorkload::EndlessWorkload(const Command& command, const Options& options,
                                  SupervisorSettings settings)
     : CommandWorkload(command, options, std::move(settings)) {
-  validate(command, options);
+  validate_ending(command, options);
   if (!command.until_regex) return;
   marks_.emplace(*command.until_regex, command.matches.has_value());
   supervisor().tap([this](Stream stream, std::string_view chunk) {
