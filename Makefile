@@ -15,7 +15,7 @@ PACKAGES := ca-certificates ccache cmake g++ ninja-build python3 python3-dev pyt
 CPP_FILES = $(sort $(shell find include src tests examples -name build -prune -o -name '*.[ch]pp' -print)) \
   benchmarks/nvml_stand_in.c benchmarks/peers/emulated_device.cc examples/cuda/smooth.cu
 TORCH_INCLUDE = $(wildcard .venv/lib/python*/site-packages/torch/include)
-MANUAL_TESTS = tests/python/test_completions.py
+MANUAL_TESTS = tests/python/test_manual_examples.py tests/python/test_completions.py
 SHELL_FILES = .ci/run $(wildcard scripts/*.sh) src/cli/completions/bash.sh
 
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
@@ -63,12 +63,14 @@ test-recipes: .venv/frameworks.stamp .venv/recipes.stamp build
 	PATH="$$PATH:$(CURDIR)/.venv/llama/bin" $(BIN)/python -m pytest tests/python -m recipes
 
 # PowerShell is not in Debian either. Most of these tests wait, so more run than there are cores.
-test-manual: build
+test-manual: .venv/frameworks.stamp build
 	@sh scripts/install-packages.sh bash-completion fish make man-db xz-utils zsh
+	cmake --build build --target batchfit_tests
 	if command -v micromamba && [ ! -x .venv/powershell/bin/pwsh ]; then \
 	  micromamba create --yes --quiet --prefix $(CURDIR)/.venv/powershell --channel conda-forge \
 	    powershell; fi
-	PATH="$$PATH:$(CURDIR)/.venv/powershell/bin" $(BIN)/python -m pytest $(MANUAL_TESTS) --numprocesses 6
+	PATH="$$PATH:$(CURDIR)/.venv/powershell/bin" $(BIN)/python -m pytest $(MANUAL_TESTS) \
+	  --numprocesses 5 --maxschedchunk 1
 
 test-integrations: .venv/frameworks.stamp .venv/integrations.stamp build
 	$(BIN)/python -m pytest tests/integrations --numprocesses 2
@@ -93,8 +95,9 @@ bench: .venv/peers/stamp build
 	@touch $@
 
 # The reference pages that are written from the code. A test fails when they are stale.
-reference: build
+reference: .venv/frameworks.stamp .venv/integrations.stamp build
 	$(BIN)/batchfit man --markdown >docs/cli.md
+	$(BIN)/python scripts/python_reference.py >docs/python.md
 
 # Warnings stay warnings here: GCC raises false ones in instrumented code.
 sanitize: packages

@@ -20,13 +20,13 @@ constexpr const char* max_examples = R"(Examples:
   size=$(batchfit max -- python train.py --batch-size {batch} --steps 3))";
 
 constexpr const char* tune_examples = R"(Examples:
-  batchfit tune model.onnx --provider cuda --max-latency 50ms
+  batchfit tune resnet.onnx --provider cuda --max-latency 50ms
   batchfit tune --items 10000 -- python embed.py --batch-size {batch} --limit 10000
   batchfit tune --rate-regex '([0-9.]+) images/s' -- ./bench --batch {batch}
   batchfit tune --json --worker -- python worker.py)";
 
 constexpr const char* sweep_examples = R"(Examples:
-  batchfit sweep model.onnx --batch-sizes 8,16,32,64 --profile
+  batchfit sweep resnet.onnx --batch-sizes 8,16,32,64 --profile
   batchfit sweep --items 10000 -- python embed.py --batch-size {batch} --limit 10000
   batchfit sweep --preset birda --input recording.wav -- --tensorrt
   batchfit sweep --resume batch_debug_20260131_120000)";

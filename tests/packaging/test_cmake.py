@@ -1,11 +1,12 @@
 """The ways a C++ project gets batchfit, and what it is told when a dependency is missing."""
 
-import importlib.util
 import re
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
+from manual_blocks import blocks_for
 from workspace import WERROR, Workspace
 
 PARENT_PROJECT = """
@@ -24,6 +25,13 @@ def disabled(*packages):
 def build(workspace, sources, folder, *options):
     workspace.run("cmake", "-S", sources, "-B", folder, *options)
     workspace.run("cmake", "--build", folder)
+
+
+def as_in_the_manual(heading, prefix):
+    """The command that runs that section's block."""
+    (block,) = (block for block in blocks_for("packaging") if block.heading == heading)
+    script = re.sub(r"=PREFIX\b", f"={prefix}", block.text)
+    return "sh", "-ec", f'PATH="{Path(sys.executable).parent}:$PATH"\n{script}'
 
 
 def check_example(workspace, program):
@@ -58,14 +66,22 @@ def test_install_gives_the_command_and_a_relocatable_package(installed):
     assert re.match(r"Serving batches of \d+.*from the cache", second, re.DOTALL)
 
 
-def test_a_libtorch_loop_is_tuned_and_then_learns(installed):
+@pytest.mark.parametrize("block", blocks_for("cmake"), ids=str)
+def test_the_manuals_cmake_lines_link_a_program(block, installed):
     workspace, prefix, examples = installed
-    example = examples / "libtorch"
-    torch = Path(importlib.util.find_spec("torch").origin).parent
-    options = [f"-DCMAKE_PREFIX_PATH={prefix}", f"-DTORCH_ROOT={torch}"]
-    build(workspace, example, example / "build", *options)
-    output = workspace.run("env", "OMP_NUM_THREADS=1", example / "build/train")
-    printed = dict(line.split(": ", 1) for line in output.splitlines())
+    project = workspace.folder / f"project-{block.line}"
+    project.mkdir()
+    start = "cmake_minimum_required(VERSION 3.22)\nproject(app LANGUAGES CXX)\n"
+    program = f"add_executable(app {examples}/cpp/main.cpp)\n"
+    (project / "CMakeLists.txt").write_text(start + program + block.text)
+    build(workspace, project, project / "build", f"-DCMAKE_PREFIX_PATH={prefix}")
+    check_example(workspace, project / "build/app")
+
+
+def test_a_libtorch_loop_is_tuned_and_then_learns(installed):
+    workspace, prefix, _ = installed
+    output = workspace.run("env", "OMP_NUM_THREADS=1", *as_in_the_manual("LibTorch", prefix))
+    printed = dict(line.split(": ", 1) for line in output.splitlines() if ": " in line)
     # A sample's activations alone take half a MiB of the 768.
     assert 1 <= int(printed["fastest"]) <= int(printed["safe"]) < 1536
     assert float(printed["last loss"]) < float(printed["first loss"])
@@ -73,10 +89,9 @@ def test_a_libtorch_loop_is_tuned_and_then_learns(installed):
 
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
 def test_the_cuda_example_compiles_and_links(installed):
-    workspace, prefix, examples = installed
-    example = examples / "cuda"
-    build(workspace, example, example / "build", f"-DCMAKE_PREFIX_PATH={prefix}")
-    done = workspace.attempt("env", "CUDA_VISIBLE_DEVICES=", example / "build/smooth")
+    workspace, prefix, _ = installed
+    done = workspace.attempt("env", "CUDA_VISIBLE_DEVICES=", *as_in_the_manual("CUDA", prefix))
+    assert (workspace.folder / "build/cuda/smooth").exists(), done.stderr
     assert done.returncode == 1
     assert "CUDA" in done.stderr
 

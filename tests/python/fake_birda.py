@@ -14,6 +14,7 @@ parser.add_argument("-c", type=float)
 parser.add_argument("-o")
 parser.add_argument("--force", action="store_true")
 parser.add_argument("--cpu", action="store_true")
+parser.add_argument("--tensorrt", action="store_true")
 if not scenario.get("old"):
     parser.add_argument("--fail-fast", action="store_true")
     parser.add_argument("--output-mode")

@@ -64,3 +64,19 @@ def external_weights(path: Path, location: str) -> Path:
     save(path, [tensor("x", ["batch", 64])], [node], w=np.ones((64, 64), np.float32))
     onnx.save(onnx.load(path), path, save_as_external_data=True, location=location)
     return path
+
+
+def claiming(running):
+    """Lists GPU providers, though every session runs on the CPU and claims to use `running`."""
+    return f"""import onnxruntime
+names = [name + "ExecutionProvider" for name in ("Tensorrt", "Azure", "CUDA", "CPU")]
+onnxruntime.get_available_providers = lambda: names
+onnxruntime.preload_dlls = lambda: None
+class Session(onnxruntime.InferenceSession):
+    def __init__(self, path, options, providers):
+        super().__init__(path, options, providers=names[-1:])
+    def get_providers(self): return ["{running}ExecutionProvider"]
+    def run(self, *args):
+        assert not self._enable_fallback
+        return super().run(*args)
+onnxruntime.InferenceSession = Session"""

@@ -14,7 +14,7 @@ import onnx
 import onnx_models as models
 import pytest
 from onnx import TensorProto, helper
-from onnx_models import tensor
+from onnx_models import claiming, tensor
 
 ROOT = Path(__file__).resolve().parents[2]
 SCRIPTS = ROOT / "src/workload/onnx"
@@ -412,22 +412,6 @@ def test_provider_names(simple):
     assert re.search(
         "abacus is not available.*Choose from.*cpu", refusal(simple, "--provider=abacus")
     )
-
-
-def claiming(running):
-    """Lists GPU providers, though every session runs on the CPU and claims to use `running`."""
-    return f"""import onnxruntime
-names = [name + "ExecutionProvider" for name in ("Tensorrt", "Azure", "CUDA", "CPU")]
-onnxruntime.get_available_providers = lambda: names
-onnxruntime.preload_dlls = lambda: None
-class Session(onnxruntime.InferenceSession):
-    def __init__(self, path, options, providers):
-        super().__init__(path, options, providers=names[-1:])
-    def get_providers(self): return ["{running}ExecutionProvider"]
-    def run(self, *args):
-        assert not self._enable_fallback
-        return super().run(*args)
-onnxruntime.InferenceSession = Session"""
 
 
 @pytest.mark.parametrize(("flags", "wanted"), [([], "CUDA"), (["--provider=TRT"], "Tensorrt")])

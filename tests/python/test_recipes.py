@@ -10,11 +10,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from manual_blocks import blocks_for
 from processes import wait_until
 
 ROOT = Path(__file__).parents[2]
-PAGE = (ROOT / "docs/recipes.md").read_text()
-RECIPES = dict(re.findall(r"^## ([^\n]+).*?```sh\n(.*?)```", PAGE, re.DOTALL | re.MULTILINE))
+RECIPES = {block.heading: block.text for block in blocks_for("recipes")}
 
 
 @pytest.fixture
@@ -32,7 +32,7 @@ def cook(cli):
 
 
 def test_every_recipe_has_a_test():
-    assert len(RECIPES) == PAGE.count("```sh")
+    assert len(RECIPES) == len(blocks_for("recipes"))
     for title in RECIPES:
         assert f'cook("{title}"' in Path(__file__).read_text()
 
