@@ -1,11 +1,11 @@
 """The harness of `probe`: a plain function, on whichever frameworks the user has imported."""
 
 import gc
-import inspect
 import sys
 from collections.abc import Callable
 from contextlib import nullcontext
 
+from batchfit._arguments import require_plain_function
 from batchfit._core import Measurement
 from batchfit._cupy import CupyDevice
 from batchfit._harness import Device, DeviceMemory, Harness
@@ -73,14 +73,3 @@ class AnyFrameworkHarness(Harness):
         from batchfit.torch._devices import device_in_use
 
         return device_in_use(self._gpu_id)
-
-
-def require_plain_function(function: object, name: str) -> None:
-    if not callable(function):
-        raise TypeError(f"`{name}` must be a function, not {type(function).__name__}.")
-    deferring = inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction
-    if any(test(function) for test in deferring):
-        raise TypeError(
-            f"`{name}` is an async or generator function, so calling it does no work. Pass a "
-            "plain function."
-        )

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from batchfit import _core
 from batchfit._any_framework import AnyFrameworkHarness
+from batchfit._arguments import RANK_OPTIONS, take_trace
 from batchfit._collector import older_objects_set_aside
 from batchfit._drop_in import plain_answer
-from batchfit._progress import show
+from batchfit._messages import write
 
 if TYPE_CHECKING:
     import torch
@@ -154,7 +155,7 @@ def _together(options: dict[str, Any]) -> AbstractContextManager[Any]:
         from batchfit.torch._ranks import together
 
         return together(options)
-    for name in ("distributed", "rank_timeout"):
+    for name in RANK_OPTIONS:
         options.pop(name, None)
     return nullcontext()
 
@@ -183,8 +184,7 @@ def _job(
 ) -> Job:
     from batchfit.torch._job import Job
 
-    trace = options.pop("trace", "auto")
-    _core.check_options(**options)
+    trace = take_trace(options)
     return Job(
         model, input_fn, mode=mode, device=device, optimizer=optimizer, loss_fn=loss_fn, trace=trace
     )
@@ -194,16 +194,16 @@ def _job(
 def _announced(verbose: bool, what: str, options: dict[str, Any]) -> Iterator[None]:
     if verbose:
         sizes = f"sizes {options['low']} to {options['high']}"
-        show(f"batchfit: probing ({what}, {sizes})...", end="")
+        write(f"batchfit: probing ({what}, {sizes})...")
     try:
         yield
     except BaseException:
         if verbose:
-            show(" failed")
+            write(" failed\n")
         raise
 
 
 def _concluded(verbose: bool, result: _core.Result) -> _core.Result:
     if verbose:
-        show(f" max={result.max_batch_size}, safe={result.batch_size}")
+        write(f" max={result.max_batch_size}, safe={result.batch_size}\n")
     return result

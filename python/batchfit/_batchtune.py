@@ -6,10 +6,11 @@ from collections.abc import Callable, Mapping
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
+from batchfit._arguments import take_trace
 from batchfit._core import Result, Trial
-from batchfit._drop_in import check_options, plain_answer
+from batchfit._drop_in import plain_answer
 from batchfit._harness import Goal
-from batchfit._progress import show
+from batchfit._messages import say
 
 if TYPE_CHECKING:
     import torch
@@ -101,8 +102,11 @@ def _search(goal: Goal, given: dict[str, Any]) -> Result:
     options = {ours: given[theirs] for theirs, ours in _OPTIONS.items() if theirs in given}
     options |= {"memory_limit": _memory_limit(given), **given["options"]}
     with together(options):
-        trace, sample_lengths = options.pop("trace", "auto"), options.pop("sample_lengths", None)
-        check_options(options, {ours: theirs for theirs, ours in _OPTIONS.items()})
+        sample_lengths = options.pop("sample_lengths", None)
+        try:
+            trace = take_trace(options)
+        except (TypeError, ValueError) as error:
+            raise type(error)(_in_batchtunes_names(str(error))) from None
 
         job = Job(
             given["model"],
@@ -117,8 +121,14 @@ def _search(goal: Goal, given: dict[str, Any]) -> Result:
         move(given["model"], given["optimizer"], job.device)
         result = job.search(goal, options, _print_trial if given["verbose"] else None)
     if given["verbose"]:
-        show(f"batchfit: use batch size {result.batch_size}. {result.reason}")
+        say(f"use batch size {result.batch_size}. {result.reason}")
     return result
+
+
+def _in_batchtunes_names(message: str) -> str:
+    for theirs, ours in _OPTIONS.items():
+        message = message.replace(f"`{ours}`", f"`{theirs}`")
+    return message
 
 
 def _memory_limit(given: dict[str, Any]) -> object:
@@ -131,4 +141,4 @@ def _memory_limit(given: dict[str, Any]) -> object:
 
 
 def _print_trial(trial: Trial) -> None:
-    show(f"batchfit: {trial.describe()}")
+    say(trial.describe())

@@ -2,7 +2,6 @@
 
 import atexit
 import contextlib
-import json
 import math
 import os
 import threading
@@ -10,7 +9,7 @@ import time
 from typing import Any
 
 from batchfit import _core
-from batchfit._thermal import Sensor, say
+from batchfit._thermal import Sensor, fields_in, pass_on
 from batchfit._thread_pools import ThreadPools
 
 _running: set["ThermalController"] = set()
@@ -84,7 +83,7 @@ class ThermalController:
                 if self._sensor_function is None:
                     _core.start_controller(self._engine)
                 self._poll(self._stopping)
-                self._pass_on()
+                self._publish()
                 watcher = threading.Thread(
                     target=self._watch, args=[self._stopping], name="batchfit-thermal", daemon=True
                 )
@@ -130,13 +129,12 @@ class ThermalController:
     def update(self, temperature: float | None, dt: float) -> int:
         """Advance by `dt` seconds with this reading, for a loop of your own. Returns the count."""
         threads = _core.update_controller(self._engine, temperature, dt)
-        self._pass_on()
+        self._publish()
         return threads
 
     def summary(self) -> dict[str, Any]:
         """The temperatures and counts so far, and whether it was blind. Unknown is None."""
-        summary: dict[str, Any] = json.loads(_core.controller_summary(self._engine))
-        del summary["schema_version"]
+        summary = fields_in(_core.controller_summary(self._engine))
         # A sensor function that hangs gives the engine no poll to count.
         waited = time.monotonic() - (self._asked_at or math.inf)
         summary["blind"] |= waited > max(5, 3 * self.poll_interval)
@@ -155,7 +153,7 @@ class ThermalController:
         if not stopping.is_set():
             _core.feed_controller(self._engine, reading)
 
-    def _pass_on(self) -> None:
+    def _publish(self) -> None:
         if self.auto_apply and self._pools is None and not self._stopping.is_set():
             self._pools = ThreadPools()
         self.get_threads()
@@ -163,7 +161,7 @@ class ThermalController:
 
     def _say_messages(self) -> None:
         for is_warning, text in _core.controller_messages(self._engine):
-            say(is_warning, text)
+            pass_on(is_warning, text)
 
     def _watch(self, stopping: threading.Event) -> None:
         # With a built-in sensor the engine's own thread decides, and this one only passes that on.

@@ -1,13 +1,12 @@
 """Commands side by side, as many as the temperature allows."""
 
-import json
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, fields
 from typing import Any
 
 from batchfit import _core
-from batchfit._thermal import Sensor, StrPath, say
+from batchfit._thermal import Sensor, StrPath, fields_in, pass_on
 
 
 def _encode(job: Any) -> tuple[bytes, list[bytes]]:
@@ -64,7 +63,7 @@ class ThermalJobManager:
         options = self._options() | {"cwd": cwd, "log_dir": log_dir}
         if resume is not None:
             options["resume"] = resume
-        exit_codes = _core.run_jobs(encoded, say, self._keep_summary, **options)
+        exit_codes = _core.run_jobs(encoded, pass_on, self._keep_summary, **options)
         return {
             os.fsdecode(name): code for (name, _), code in zip(encoded, exit_codes, strict=True)
         }
@@ -77,5 +76,4 @@ class ThermalJobManager:
         return {field.name: getattr(self, field.name) for field in fields(ThermalJobManager)}
 
     def _keep_summary(self, text: str) -> None:
-        self._summary = json.loads(text)
-        del self._summary["schema_version"]
+        self._summary = fields_in(text)

@@ -10,7 +10,8 @@ from itertools import islice
 from typing import Any, Generic, TypeVar
 
 from batchfit import _core
-from batchfit._any_framework import AnyFrameworkHarness, require_plain_function
+from batchfit._any_framework import AnyFrameworkHarness
+from batchfit._arguments import require_plain_function
 
 _Item = TypeVar("_Item")
 _Output = TypeVar("_Output")

@@ -1,23 +1,25 @@
 """What the thermal entry points share."""
 
+import json
 import os
 import sys
-import warnings
 from collections.abc import Callable
-from typing import TextIO, TypeAlias
+from typing import Any, TextIO, TypeAlias
 
-from batchfit._progress import show
+from batchfit._messages import say, warn
 
 StrPath: TypeAlias = str | os.PathLike[str]
 Sensor: TypeAlias = Callable[[], float | None] | StrPath | None
 
 
-def say(is_warning: bool, text: str, stream: TextIO | None = None) -> None:
-    """Pass on a message of the engine. A warning points at the line that called into batchfit."""
-    if not is_warning:
-        show(f"batchfit: {text}", stream or sys.stderr)
-        return
-    level, frame = 1, sys._getframe()
-    while frame.f_back and frame.f_globals.get("__package__") == __package__:
-        level, frame = level + 1, frame.f_back
-    warnings.warn(f"batchfit: {text}", stacklevel=level)
+def pass_on(is_warning: bool, text: str, stream: TextIO | None = None) -> None:
+    """Give the user a message of the engine."""
+    if is_warning:
+        warn(text)
+    else:
+        say(text, stream or sys.stderr)
+
+
+def fields_in(record: str) -> dict[str, Any]:
+    """The engine's JSON as Python's callers get it."""
+    return {name: value for name, value in json.loads(record).items() if name != "schema_version"}

@@ -1,6 +1,5 @@
 """The most threads at which a function keeps the machine cool."""
 
-import json
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -8,7 +7,7 @@ from functools import partial
 from typing import Protocol
 
 from batchfit import _core
-from batchfit._thermal import Sensor, say
+from batchfit._thermal import Sensor, fields_in, pass_on
 from batchfit._thread_pools import ThreadPools
 
 
@@ -75,7 +74,7 @@ def measure_threads(
         text = _core.measure_threads(
             work_fn,
             pools.limit,
-            partial(say, stream=sys.stdout),
+            partial(pass_on, stream=sys.stdout),
             max_temp=max_temp,
             low=low,
             high=high,
@@ -90,8 +89,7 @@ def measure_threads(
         )
     finally:
         pools.restore()
-    fields = json.loads(text)
-    del fields["schema_version"]
+    fields = fields_in(text)
     fields["trials"] = [ThreadTrial(**trial) for trial in fields["trials"]]
     return ThreadResult(**fields, _json=text)
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import json
 import os
-import warnings
 from pathlib import Path
 from typing import Any
 
 from transformers.trainer_callback import ExportableState, TrainerCallback
 from transformers.trainer_utils import get_last_checkpoint
 
+from batchfit._messages import warn
 from batchfit.torch._planning import Tuning
 
 
@@ -57,7 +57,5 @@ def saved_sizes(
         # Any run that is resumed has shown that its size fits.
         return {"train": state["train_batch_size"] // max(1, args.n_gpu)} if is_named else {}
     except (OSError, ValueError, TypeError, KeyError, AttributeError) as error:
-        warnings.warn(
-            f"batchfit: {file} gives no batch size ({error}), so it is searched for.", stacklevel=3
-        )
+        warn(f"{file} gives no batch size ({error}), so it is searched for.")
         return {}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -15,9 +14,11 @@ except ModuleNotFoundError as missing:
 import torch
 
 from batchfit import _core
+from batchfit._arguments import take_trace
 from batchfit._harness import Goal
 from batchfit._lightning_loaders import Loaders
 from batchfit._lightning_steps import Steps
+from batchfit._messages import warn
 from batchfit.torch._job import Integration, Job
 from batchfit.torch._planning import Tuning, check_goal, choose_size, tightest
 from batchfit.torch._random_state import RandomState
@@ -47,8 +48,7 @@ class BatchSizeTuner(pl.Callback):
         check_goal(goal)
         if global_batch_size is not None:
             _core.plan(global_batch_size, 1)
-        own = ("distributed", "rank_timeout", "trace")
-        _core.check_options(**{name: options[name] for name in options if name not in own})
+        self._trace = take_trace(options)
         self._goal = goal
         self._global_batch_size = global_batch_size
         self._attribute = batch_arg_name
@@ -96,14 +96,13 @@ class BatchSizeTuner(pl.Callback):
 
     def _tune(self, trainer: pl.Trainer, stage: str, loop: Any) -> None:
         options = dict(self._options)
-        trace = options.pop("trace", "auto")
         loaded, self._loaded = self._loaded, {}
         saved = loaded if stage == "train" else {}
         random_state = RandomState([trainer.strategy.root_device])
         with together(options):
             try:
                 loaders = Loaders(trainer, loop, self._attribute)
-                tuning = self._search(trainer, stage, loaders, options, trace, saved)
+                tuning = self._search(trainer, stage, loaders, options, saved)
                 loaders.resize(tuning.batch_size)
             finally:
                 random_state.restore()
@@ -122,7 +121,6 @@ class BatchSizeTuner(pl.Callback):
         stage: str,
         loaders: Loaders,
         options: dict[str, Any],
-        trace: bool | str,
         saved: dict[str, Any],
     ) -> Tuning:
         module = trainer.lightning_module
@@ -151,7 +149,7 @@ class BatchSizeTuner(pl.Callback):
                     eval_step=validation and steps.infer("validation", 0, validation.loader_count),
                     eval_dataset=validation and validation.loader,
                     device=trainer.strategy.root_device,
-                    trace=trace,
+                    trace=self._trace,
                     integration=Integration(
                         eval_size=validation.size_at if validation else None, moves_batches=False
                     ),
@@ -165,10 +163,9 @@ class BatchSizeTuner(pl.Callback):
         if whole is not None and share is not None:
             return replace(tuning, plan=_core.plan(whole, tuning.batch_size, trainer.world_size))
         if saved and not tuning.resumed:
-            warnings.warn(
-                f"batchfit: the checkpoint's batch size, {saved.get('batch_size')}, does not fit "
+            warn(
+                f"the checkpoint's batch size, {saved.get('batch_size')}, does not fit "
                 f"here, so the number of steps in an epoch changes. Pass global_batch_size="
-                f"{saved.get('global_batch_size')} to keep it.",
-                stacklevel=1,
+                f"{saved.get('global_batch_size')} to keep it."
             )
         return tuning

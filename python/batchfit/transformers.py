@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import warnings
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
@@ -19,7 +18,9 @@ except ModuleNotFoundError as missing:
     ) from missing
 
 from batchfit import _core
+from batchfit._arguments import take_trace
 from batchfit._harness import Goal
+from batchfit._messages import warn
 from batchfit._transformers_checkpoints import remember, saved_sizes
 from batchfit._transformers_steps import Steps
 from batchfit.torch._planning import Tuning, check_goal, choose_size, tightest
@@ -46,8 +47,7 @@ def tune(
     with together(options):
         check_goal(goal)
         _check(trainer)
-        trace = options.pop("trace", "auto")
-        _core.check_options(**options)
+        trace = take_trace(options)
         args = trainer.args
         share = args.per_device_train_batch_size * args.gradient_accumulation_steps
         # Only rank 0 is sure to see the checkpoints.
@@ -135,4 +135,4 @@ def _apply(trainer: Trainer, tuning: Tuning, updates: int | None) -> None:
             )
     remember(trainer, tuning)
     for note in notes if trainer.is_world_process_zero() else ():
-        warnings.warn(f"batchfit: {note}", stacklevel=3)
+        warn(note)

@@ -12,6 +12,8 @@ from batchfit.torch._step import BuiltInStep
 
 if TYPE_CHECKING:
     from batchfit.torch._job import Job
+    from batchfit.torch._snapshot import Snapshot
+    from batchfit.torch._trainers import Trainers
 
 
 class LoadingTime:
@@ -49,6 +51,26 @@ def advise(job: Job, result: Result, step: object, loading: LoadingTime) -> list
     if isinstance(job.eval_batches, LoadedBatches):
         advice += [f"For evaluation: {note}" for note in job.eval_batches.survey_warnings]
     return advice
+
+
+def unrestored(snapshot: Snapshot, trainers: Trainers) -> list[str]:
+    """What the steps changed that the snapshot could not put back."""
+    notes = []
+    if numbers := sorted({name for m in snapshot.modules for name in m.changed_numbers()}):
+        notes.append(
+            f"the steps changed {', '.join(numbers[:5])}. Plain numbers are not restored; make "
+            "them buffers if training depends on them."
+        )
+    if trainers.strangers:
+        notes.append(
+            f"the step ran an optimizer ({', '.join(sorted(trainers.strangers))}) of parameters "
+            "outside `model`, which were not restored. Pass all the modules as a ModuleList."
+        )
+    if count := snapshot.missed_writes():
+        notes.append(
+            f"{count} frozen tensors were written to after the first step, and were not restored."
+        )
+    return notes
 
 
 def _about_loading(batches: LoadedBatches, share: float) -> list[str]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from batchfit._any_framework import require_plain_function
+from batchfit._arguments import require_plain_function
 from batchfit._core import Result, TraceError
 from batchfit.torch._nested import tensors_in
 from batchfit.torch._step import wrong_device

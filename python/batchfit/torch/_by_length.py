@@ -11,7 +11,8 @@ import torch
 from torch.utils.data import DataLoader, IterableDataset
 
 from batchfit import _core
-from batchfit._any_framework import require_plain_function
+from batchfit._arguments import require_plain_function
+from batchfit.torch._datasets import empty_error
 from batchfit.torch._job import Job, search
 from batchfit.torch._random_state import RandomState
 from batchfit.torch._ranks import shared, together
@@ -156,7 +157,7 @@ class _Loaded:
                 random_state.restore()
         self.sample_lengths = checked_lengths(sample_lengths, len(samples))
         if not self.sample_lengths:
-            raise ValueError("The dataset is empty. Check its path and any filter.")
+            raise empty_error()
 
         # Each rank may hold another part of the data, and every bucket needs samples on all.
         present = shared(sorted(set(self.sample_lengths)))

@@ -14,9 +14,12 @@ _FIRST_STEP_SECONDS = 120.0
 _STEPS_OF_PATIENCE = 10
 
 
+def has_process_group() -> bool:
+    return torch.distributed.is_available() and torch.distributed.is_initialized()
+
+
 def world_size() -> int:
-    distributed = torch.distributed.is_available() and torch.distributed.is_initialized()
-    return torch.distributed.get_world_size() if distributed else 1
+    return torch.distributed.get_world_size() if has_process_group() else 1
 
 
 def local_part(tensor: torch.Tensor) -> torch.Tensor:

@@ -9,19 +9,20 @@ from typing import Any
 import torch
 from torch.nn.parallel import DistributedDataParallel
 
+from batchfit.torch._collectives import has_process_group
 from batchfit.torch._containers import Containers
-from batchfit.torch._nested import to_device
+from batchfit.torch._nested import bytes_of, to_device, unique
 
 
 def wrappers_of(model: torch.nn.Module) -> list[DistributedDataParallel]:
     """Those in the model, and those around it, which the user's own step may call."""
-    if not (torch.distributed.is_available() and torch.distributed.is_initialized()):
+    if not has_process_group():
         return []
     ours = set(map(id, model.parameters()))
-    everything: dict[int, Any] = {id(item): item for item in (*model.modules(), *gc.get_objects())}
+    everything: list[Any] = unique((*model.modules(), *gc.get_objects()))
     return [
         item
-        for item in everything.values()
+        for item in everything
         if issubclass(type(item), DistributedDataParallel)
         and "reducer" in vars(item)
         and not ours.isdisjoint(map(id, item.parameters()))
@@ -83,5 +84,4 @@ def missing_buckets(
         return late and not wrapper._has_rebuilt_buckets
 
     modules = [item for item in wrappers if is_unseen(item)] if wrappers else [model]
-    trained = (p for module in modules for p in module.parameters() if p.requires_grad)
-    return sum(p.numel() * p.element_size() for p in trained)
+    return bytes_of(p for module in modules for p in module.parameters() if p.requires_grad)

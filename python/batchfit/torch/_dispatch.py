@@ -12,6 +12,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from batchfit.torch._nested import tensors_in
 from batchfit.torch._vault import is_plain
 
+SHAPE_FROM_VALUES = "the shape of a tensor depends on the values of another"
+
 
 class Watcher(TorchDispatchMode):  # type: ignore[no-untyped-call]
     supports_higher_order_operators = True

@@ -9,9 +9,9 @@ import torch
 from batchfit import _core
 from batchfit._harness import Allocations
 from batchfit.torch._batches import MadeBatches
+from batchfit.torch._checks import check_model
 from batchfit.torch._devices import devices_of
-from batchfit.torch._job import check_model
-from batchfit.torch._nested import tensors_in
+from batchfit.torch._nested import bytes_of, tensors_in
 from batchfit.torch._random_state import RandomState
 from batchfit.torch._step import BuiltInStep, default_optimizer
 from batchfit.torch._turns import one_thread_at_a_time
@@ -132,7 +132,7 @@ class _Tracer:
         self._batches = MadeBatches(input_fn, torch.device("meta"))
         self._step = BuiltInStep(model, optimizer, loss_fn)
         self._hides_workspace = False
-        self.weights = _bytes_of((*model.parameters(), *model.buffers()))
+        self.weights = bytes_of((*model.parameters(), *model.buffers()))
         self.gradients = self.optimizer_state = 0
 
     def record(self, batch_size: int) -> Allocations:
@@ -145,8 +145,8 @@ class _Tracer:
             if self._optimizer is not None:
                 # The first step made the optimizer's state.
                 self._step(recorder.imitate_batch(batch))
-                self.gradients = _bytes_of(tensors_in([p.grad for p in self._model.parameters()]))
-                self.optimizer_state = _bytes_of(tensors_in(dict(self._optimizer.state)))
+                self.gradients = bytes_of(tensors_in([p.grad for p in self._model.parameters()]))
+                self.optimizer_state = bytes_of(tensors_in(dict(self._optimizer.state)))
             self._hides_workspace = recorder.hides_workspace
             return recorder.allocations()
 
@@ -163,7 +163,3 @@ class _Tracer:
             )
         if self._step.lacked_labels:
             yield "The model returned no loss, so the real one is not counted. Add the labels."
-
-
-def _bytes_of(tensors: Iterable[torch.Tensor]) -> int:
-    return sum(tensor.numel() * tensor.element_size() for tensor in tensors)

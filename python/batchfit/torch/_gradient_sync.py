@@ -9,6 +9,7 @@ import torch
 import torch.distributed as dist
 from torch.nn.parallel import DistributedDataParallel
 
+from batchfit.torch._nested import bytes_of
 from batchfit.torch._ranks import RankError
 
 _BUCKET_BYTES = 25 * 2**20
@@ -20,7 +21,7 @@ class GradientSync:
         self._group = wrapper.process_group
         named = wrapper.module.named_parameters()
         self._parameters = [p for name, p in named if name not in wrapper.parameters_to_ignore]
-        trained = sum(p.numel() * p.element_size() for p in self._parameters if p.requires_grad)
+        trained = bytes_of(p for p in self._parameters if p.requires_grad)
         # Taken now, so that memory cannot run out while the other ranks wait.
         device = self._parameters[0].device
         self._bucket = torch.empty(min(trained, _BUCKET_BYTES), dtype=torch.uint8, device=device)

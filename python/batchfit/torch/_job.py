@@ -2,7 +2,6 @@
 
 import gc
 import traceback
-import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from typing import Any, NamedTuple
@@ -10,10 +9,12 @@ from typing import Any, NamedTuple
 import torch
 
 from batchfit import _core
-from batchfit._any_framework import require_plain_function
 from batchfit._collector import older_objects_set_aside
 from batchfit._harness import DeviceMemory, Goal, Harness, OnTrial
+from batchfit._messages import warn
+from batchfit.torch._advice import unrestored
 from batchfit.torch._batches import Batches, DataRanOutError, MadeBatches
+from batchfit.torch._checks import check_functions, check_model
 from batchfit.torch._collectives import CollectiveDeadline, is_sharded, reshard
 from batchfit.torch._compiler import compiler_sandbox
 from batchfit.torch._containers import Containers
@@ -22,11 +23,12 @@ from batchfit.torch._devices import CachingDevice, adapter_for, choose_device, d
 from batchfit.torch._fingerprint import Fingerprint, fingerprint
 from batchfit.torch._harness import TorchHarness
 from batchfit.torch._loader import LoadedBatches
+from batchfit.torch._nested import unique
 from batchfit.torch._random_state import RandomState
 from batchfit.torch._ranks import current_ranks, shared, together
 from batchfit.torch._snapshot import Snapshot
 from batchfit.torch._step import BuiltInStep, default_optimizer
-from batchfit.torch._trainers import Trainers, parameters_of
+from batchfit.torch._trainers import Trainers
 from batchfit.torch._turns import one_thread_at_a_time
 
 
@@ -64,7 +66,7 @@ class Job:
     ) -> None:
         # A user's step may hold master weights of its own.
         check_model(model, "train" if mode is None else mode, optimizer if step is None else None)
-        _check_functions(step, eval_step, loss_fn, trace)
+        check_functions(step, eval_step, loss_fn, trace)
         self.model = model
         # The user's own step finds the modules in the modes that it would find without a search.
         self.mode = mode or ("train" if step is None else None)
@@ -75,7 +77,7 @@ class Job:
         self.trace = trace
         self._helpers = _listed(scheduler), _listed(scaler)
         self.roots = [model, *([loss_fn] if isinstance(loss_fn, torch.nn.Module) else [])]
-        self.modules = list({id(m): m for root in self.roots for m in root.modules()}.values())
+        self.modules = unique(module for root in self.roots for module in root.modules())
 
         self.device = choose_device(model, device)
         if self.device.type == "meta":
@@ -144,7 +146,8 @@ class Job:
                 self._restore_after_failure(snapshot)
                 raise
             self._restore(snapshot)
-        _warn_of_traces(snapshot, trainers)
+        for note in unrestored(snapshot, trainers):
+            warn(note)
         return result
 
     def evaluation_batch(self, batch_size: int) -> object:
@@ -260,10 +263,7 @@ class Job:
             self._restore(snapshot)
         except Exception as error:
             with suppress(Warning):
-                warnings.warn(
-                    f"batchfit: the device failed, so the model may not be as it was: {error}",
-                    stacklevel=1,
-                )
+                warn(f"the device failed, so the model may not be as it was: {error}")
 
 
 def search(goal: Goal, options: dict[str, Any], **parts: Any) -> _core.Result:
@@ -282,46 +282,6 @@ class _Idle(Harness):
 
     def read_device(self) -> DeviceMemory | None:
         return self._device.memory()
-
-
-def check_model(model: object, mode: object, optimizer: object) -> None:
-    if not isinstance(model, torch.nn.Module):
-        raise TypeError(
-            f"`model` must be a torch.nn.Module, not {type(model).__name__}. For a plain function "
-            "of the batch size, use batchfit.find_max or batchfit.probe."
-        )
-    if mode not in ("train", "infer"):
-        raise ValueError(f"`mode` must be 'train' or 'infer', not {mode!r}.")
-    if optimizer is not None and (
-        isinstance(optimizer, type) or not hasattr(optimizer, "param_groups")
-    ):
-        raise TypeError(
-            "`optimizer` must be an optimizer that has been made, such as "
-            f"torch.optim.SGD(model.parameters()), not {optimizer!r}."
-        )
-    trained = set(map(id, parameters_of(optimizer)))
-    if isinstance(optimizer, torch.optim.Optimizer) and trained.isdisjoint(
-        map(id, model.parameters())
-    ):
-        raise ValueError(
-            "`optimizer` has none of the model's parameters. Make it from model.parameters()."
-        )
-    if any(map(torch.nn.parameter.is_lazy, (*model.parameters(), *model.buffers()))):
-        raise ValueError(
-            "The model has lazy layers, which a search would initialize. Run it on one batch first."
-        )
-
-
-def _check_functions(step: object, eval_step: object, loss_fn: object, trace: object) -> None:
-    for name, function in (("step", step), ("eval_step", eval_step), ("loss_fn", loss_fn)):
-        if function is not None:
-            require_plain_function(function, name)
-    if isinstance(loss_fn, type):
-        raise TypeError(f"`loss_fn` is a class. Pass an instance: {loss_fn.__name__}().")
-    if step is not None and loss_fn is not None:
-        raise TypeError("Your own `step` computes its loss. Leave out `loss_fn`.")
-    if trace is not True and trace is not False and trace != "auto":
-        raise ValueError(f"`trace` must be True, False or 'auto', not {trace!r}.")
 
 
 def _choose_batches(
@@ -365,23 +325,3 @@ def _free_frames(error: BaseException | None) -> None:
         seen.add(id(error))
         traceback.clear_frames(error.__traceback__)
         error = error.__cause__ or error.__context__
-
-
-def _warn_of_traces(snapshot: Snapshot, trainers: Trainers) -> None:
-    notes = []
-    if numbers := sorted({name for m in snapshot.modules for name in m.changed_numbers()}):
-        notes.append(
-            f"the steps changed {', '.join(numbers[:5])}. Plain numbers are not restored; make "
-            "them buffers if training depends on them."
-        )
-    if trainers.strangers:
-        notes.append(
-            f"the step ran an optimizer ({', '.join(sorted(trainers.strangers))}) of parameters "
-            "outside `model`, which were not restored. Pass all the modules as a ModuleList."
-        )
-    if count := snapshot.missed_writes():
-        notes.append(
-            f"{count} frozen tensors were written to after the first step, and were not restored."
-        )
-    for note in notes:
-        warnings.warn(f"batchfit: {note}", stacklevel=4)

@@ -1,7 +1,6 @@
 """Batches from the user's dataset, through a real DataLoader."""
 
 import copy
-import io
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from itertools import cycle, islice
 from typing import Any
@@ -11,8 +10,8 @@ from torch.utils import data
 from torch.utils.data import DataLoader, IterableDataset, RandomSampler, default_collate
 
 from batchfit.torch._batches import Batches, DataRanOutError
+from batchfit.torch._datasets import OpenFiles, as_dataset, empty_error, length_of, one_shot_error
 from batchfit.torch._nested import to_device
-from batchfit.torch._reach import reachable
 from batchfit.torch._sample_sizes import Heaviest, Survey, by_known_lengths, checked_lengths, spread
 
 _WORKER_SETTINGS = ("prefetch_factor", "timeout", "multiprocessing_context", "worker_init_fn")
@@ -39,9 +38,8 @@ class LoadedBatches(Batches):
         if isinstance(dataset, DataLoader):
             self._settings = _settings_of(dataset) | self._settings
             dataset = dataset.dataset
-        held = (item for owner in _streams_in(dataset) for item in _attributes_of(owner))
-        self._files = [(file, at) for file in held if (at := _position_in(file)) is not None]
-        self._dataset = _as_dataset(dataset)
+        self._files = OpenFiles(dataset)
+        self._dataset = as_dataset(dataset)
         self._owners = [dataset, *self._settings.values()]
         self._device = device
         self.drops_last = bool(self._settings.pop("drop_last", False))
@@ -52,15 +50,15 @@ class LoadedBatches(Batches):
 
         self.workers = int(self._settings.get("num_workers") or 0)
         self.backlog = int(self._settings.get("prefetch_factor") or 2) if self.workers else 0
-        self.size = _length_of(dataset if self._order is None else self._order)
+        self.size = length_of(dataset if self._order is None else self._order)
         if self.size == 0:
-            raise _empty()
+            raise empty_error()
         self._stream: Iterator[Any] | None = None
         self._most_seen = 0
 
         if sample_lengths is not None and self._order is None:
             raise TypeError("`sample_lengths` needs a dataset with indices, and this is a stream.")
-        count = _length_of(self._dataset)
+        count = length_of(self._dataset)
         self._lengths = None if sample_lengths is None else checked_lengths(sample_lengths, count)
         self.heaviest: Heaviest | None = None
         self.survey_warnings: list[str] = []
@@ -79,7 +77,7 @@ class LoadedBatches(Batches):
             survey = Survey(self.size, most_seconds)
             survey.read(enumerate(self._dataset), keeps_samples=True)
             self._most_seen = min(survey.seen, 1)
-            self._rewind()
+            self._files.rewind()
         else:
             indices = self._indices()
             survey = Survey(len(indices), most_seconds)
@@ -109,17 +107,12 @@ class LoadedBatches(Batches):
         try:
             return to_device(next(self._full_batches(batch_size, {}, heavy=True)), self._device)
         finally:
-            self._rewind()
+            self._files.rewind()
 
     def end_trial(self) -> None:
         self._stream = None  # Which stops its workers.
         self._heavy_left = 0
-        self._rewind()
-
-    def _rewind(self) -> None:
-        for file, position in self._files:
-            if not file.closed:
-                file.seek(position)
+        self._files.rewind()
 
     def owners(self) -> list[object]:
         return self._owners
@@ -136,7 +129,7 @@ class LoadedBatches(Batches):
         sampler: Iterable[int] | None = self._settings.pop("sampler", None)
         shuffled = self._settings.pop("shuffle", False)
         if isinstance(sampler, Iterator):
-            raise _one_shot("The sampler")
+            raise one_shot_error("The sampler")
         if sampler is not None:
             return sampler
         if not isinstance(self._dataset, Sized):
@@ -175,7 +168,7 @@ class LoadedBatches(Batches):
         loader = DataLoader(self._dataset, batch_size, collate_fn=collate, **settings)
         while True:
             most = 0
-            self._rewind()
+            self._files.rewind()
             for collated, uncollated, *batch in loader:
                 self.lists_samples = uncollated
                 # With __getitems__, a dataset may hand over columns rather than samples.
@@ -192,7 +185,7 @@ class LoadedBatches(Batches):
                     "the search has used it up. Make a new one for training, and have __iter__ "
                     "start afresh each time."
                 )
-            raise DataRanOutError(most) if most > 0 else _empty()
+            raise DataRanOutError(most) if most > 0 else empty_error()
 
 
 class _Counted:
@@ -214,7 +207,7 @@ class _Counted:
             # Copies, since a collate function may change its samples, and they take memory too.
             first = [copy.deepcopy(sample) for sample in self._first[: len(samples)]]
             samples = first + samples[len(first) :]
-        count, batch = _length_of(samples) or 0, self._collate(samples)
+        count, batch = length_of(samples) or 0, self._collate(samples)
         suspect = isinstance(samples, list) and isinstance(batch, list | tuple)
         if suspect and self._lists_samples is None:
             # Two texts look like an (x, y), until there are three.
@@ -237,61 +230,6 @@ class _Endless:
                 return
 
 
-class _Stream(IterableDataset[Any]):
-    def __init__(self, samples: Iterable[Any]) -> None:
-        self._samples = samples
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self._samples)
-
-
-def _as_dataset(dataset: Any) -> Any:
-    if not isinstance(dataset, IterableDataset) and hasattr(dataset, "__getitem__"):
-        return dataset
-    if not isinstance(dataset, Iterable):
-        raise TypeError(
-            f"`dataset` must be a Dataset, a list or an iterable of samples, not "
-            f"{type(dataset).__name__}."
-        )
-    if any(map(_reads_once, _streams_in(dataset))):
-        raise _one_shot("The dataset")
-    return dataset if isinstance(dataset, IterableDataset) else _Stream(dataset)
-
-
-def _streams_in(dataset: object) -> list[Any]:
-    """The dataset, and the iterable datasets that it wraps or chains."""
-    inner = (item for item in reachable([dataset]) if isinstance(item, IterableDataset))
-    return [dataset, *(item for item in inner if item is not dataset)]
-
-
-def _reads_once(dataset: Iterable[Any]) -> bool:
-    """Whether it is an iterator, or goes on with one that it holds. No sample is taken."""
-    if isinstance(dataset, Iterator) and not isinstance(dataset, IterableDataset):
-        return True
-    attributes = getattr(dataset, "__dict__", {})
-    held = {
-        name: value
-        for name, value in attributes.items()
-        if isinstance(value, Iterator) and _position_in(value) is None
-    }
-    first = iter(dataset)
-    if first is not dataset and _position_in(first) is None and first is iter(dataset):
-        return True
-    return any(attributes.get(name) is value for name, value in held.items())
-
-
-def _attributes_of(owner: object) -> Iterable[Any]:
-    return getattr(owner, "__dict__", {}).values()
-
-
-def _position_in(file: object) -> int | None:
-    """None unless it is a file that can be wound back."""
-    try:
-        return file.tell() if isinstance(file, io.IOBase) and file.seekable() else None
-    except (OSError, ValueError):
-        return None
-
-
 def _settings_of(loader: DataLoader[Any]) -> dict[str, Any]:
     if loader.batch_size is None:
         raise ValueError(
@@ -303,21 +241,3 @@ def _settings_of(loader: DataLoader[Any]) -> dict[str, Any]:
     if not isinstance(loader.dataset, IterableDataset):
         settings["sampler"] = loader.sampler
     return settings
-
-
-def _length_of(items: Any) -> int | None:
-    try:
-        return len(items)
-    except (TypeError, NotImplementedError):
-        return None
-
-
-def _empty() -> ValueError:
-    return ValueError("The dataset is empty. Check its path and any filter.")
-
-
-def _one_shot(what: str) -> TypeError:
-    return TypeError(
-        f"{what} is a one-shot iterator, or holds one, and a search would consume it. Pass a list, "
-        "or an IterableDataset whose __iter__ starts afresh each time."
-    )

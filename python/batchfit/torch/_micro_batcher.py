@@ -16,10 +16,8 @@ from batchfit.torch._collectives import needs_collectives, world_size
 from batchfit.torch._ddp import bypassed, wrappers_of
 from batchfit.torch._devices import adapter_for, choose_device
 from batchfit.torch._gradient_sync import GradientSync
+from batchfit.torch._module_state import MOST_STATISTIC_BYTES
 from batchfit.torch._splitting import Splitter
-
-# Larger buffers are tables and masks, which a step only reads.
-_MOST_STATISTIC_BYTES = 2**18
 
 
 class MicroBatcher:
@@ -164,9 +162,7 @@ class _Statistics:
             (module._buffers, name)
             for module in modules
             for name, buffer in module._buffers.items()
-            if buffer is not None
-            and not buffer.is_sparse
-            and buffer.nbytes <= _MOST_STATISTIC_BYTES
+            if buffer is not None and not buffer.is_sparse and buffer.nbytes <= MOST_STATISTIC_BYTES
         ]
         self._buffers: list[Any] = []
         self._copies: list[torch.Tensor] = []

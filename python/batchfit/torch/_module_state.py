@@ -7,6 +7,10 @@ import torch
 
 from batchfit.torch._nested import tensors_in
 
+# BatchNorm's kernels write to their statistics without declaring it. Larger buffers are tables and
+# masks, which a step only reads.
+MOST_STATISTIC_BYTES = 2**18
+
 _HOLDERS = (torch.Tensor, dict, list, tuple)
 _MODULES_OWN = frozenset(vars(torch.nn.Module()))
 _REGISTRIES = ("_parameters", "_buffers", "_modules")

@@ -2,10 +2,13 @@
 
 import copy
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping, MutableMapping
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
+from functools import partial
+from typing import Any, TypeVar
 
 import torch
+
+_Item = TypeVar("_Item")
 
 
 def tensors_in(value: object) -> Iterator[torch.Tensor]:
@@ -24,22 +27,23 @@ def map_tensors(function: Callable[[torch.Tensor], Any], value: Any) -> Any:
     """A copy of `value`, of the same types, with `function` applied to each tensor."""
     if isinstance(value, torch.Tensor):
         return function(value)
+    return map_members(partial(map_tensors, function), value)
+
+
+def map_members(function: Callable[[Any], Any], value: Any) -> Any:
+    """A copy of a container with `function` applied to each member, or anything else itself."""
     if isinstance(value, Mapping):
-        items = {key: map_tensors(function, item) for key, item in value.items()}
-        if not isinstance(value, MutableMapping):
-            return items
-        mapped = copy.copy(value)
-        for key, item in items.items():
-            mapped[key] = item
+        mapped = copy.copy(value) if isinstance(value, MutableMapping) else {}
+        for key, item in value.items():
+            mapped[key] = function(item)
         return mapped
     if isinstance(value, list | tuple):
-        members = [map_tensors(function, item) for item in value]
+        members = [function(item) for item in value]
         return type(value)(*members) if hasattr(value, "_fields") else type(value)(members)
-    if _is_record(value):
-        mapped = copy.copy(value)
-        for name, item in fields_of(value).items():
-            object.__setattr__(mapped, name, map_tensors(function, item))
-        return mapped
+    if fields := fields_of(value):
+        value = copy.copy(value)
+        for name, item in fields.items():
+            object.__setattr__(value, name, function(item))
     return value
 
 
@@ -49,7 +53,18 @@ def to_device(batch: Any, device: torch.device) -> Any:
         return batch.to(device)
     if type(batch) in (list, tuple):
         return type(batch)(to_device(item, device) for item in batch)
-    return map_tensors(lambda tensor: tensor.to(device, non_blocking=device.type != "cpu"), batch)
+    # Only these are known to keep the source alive until an unawaited copy has read it.
+    unawaited = device.type in ("cuda", "xpu")
+    return map_tensors(lambda tensor: tensor.to(device, non_blocking=unawaited), batch)
+
+
+def bytes_of(tensors: Iterable[torch.Tensor]) -> int:
+    return sum(tensor.numel() * tensor.element_size() for tensor in tensors)
+
+
+def unique(items: Iterable[_Item]) -> list[_Item]:
+    """By identity, since tensors compare by value."""
+    return list({id(item): item for item in items}.values())
 
 
 def _is_record(value: object) -> bool:

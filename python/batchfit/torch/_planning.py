@@ -1,6 +1,5 @@
 """What the trainers' integrations share: a size that keeps the global batch, and has run."""
 
-import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from operator import attrgetter
@@ -10,7 +9,7 @@ import torch
 
 from batchfit import _core
 from batchfit._harness import Goal
-from batchfit._progress import show
+from batchfit._messages import say, warn
 from batchfit.torch._job import Job
 
 
@@ -39,10 +38,10 @@ class Tuning:
 
     def announce(self, verbose: bool) -> None:
         if verbose:
-            show(f"batchfit: {self}")
+            say(str(self))
         results = [self.result, *([self.eval_result] if self.eval_result is not None else [])]
         for note in dict.fromkeys(note for result in results for note in result.warnings):
-            warnings.warn(f"batchfit: {note}", stacklevel=3)
+            warn(note)
 
 
 def check_goal(goal: object) -> None:

@@ -23,7 +23,7 @@ from typing import Any, TypeVar
 
 import torch.distributed as dist
 
-from batchfit._progress import show
+from batchfit._messages import say
 
 _DEFAULT_TIMEOUT = 600.0
 _SECONDS_BEFORE_NOTICE = 20.0
@@ -125,7 +125,7 @@ class Ranks:
                 )
             if is_joining and waited > _SECONDS_BEFORE_NOTICE:
                 is_joining = False
-                show(f"batchfit: waiting for {self._missing(keys)}. {_ALONE}", sys.stderr)
+                say(f"waiting for {self._missing(keys)}. {_ALONE}", sys.stderr)
             time.sleep(min(0.0001 + waited / 20, 0.05))
 
     def _missing(self, keys: dict[int, str]) -> str:

@@ -177,7 +177,9 @@ def measure_lengths(dataset: Any) -> list[int]:
 
 def checked_lengths(given: Any, count: int | None = None) -> list[int]:
     try:
-        lengths = [item.__index__() for item in (given.tolist() if _is_array(given) else given)]
+        lengths = [
+            item.__index__() for item in (given.tolist() if hasattr(given, "tolist") else given)
+        ]
     except (AttributeError, TypeError):
         raise TypeError(
             "`sample_lengths` must hold a whole number for each sample, such as its token count."
@@ -189,7 +191,3 @@ def checked_lengths(given: Any, count: int | None = None) -> list[int]:
     if min(lengths, default=0) < 0:
         raise ValueError(f"`sample_lengths` has a negative length, {min(lengths)}.")
     return lengths
-
-
-def _is_array(value: object) -> bool:
-    return hasattr(value, "tolist")

@@ -3,14 +3,15 @@
 import signal
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
 import torch
 
 from batchfit.torch._collectives import is_sharded, local_part
-from batchfit.torch._module_state import ModuleState
+from batchfit.torch._module_state import MOST_STATISTIC_BYTES, ModuleState
+from batchfit.torch._nested import unique
 from batchfit.torch._random_state import RandomState
 from batchfit.torch._trainers import Trainers
 from batchfit.torch._vault import Receipt, Vault, is_plain, size_of
@@ -18,8 +19,6 @@ from batchfit.torch._vault import Receipt, Vault, is_plain, size_of
 # Frozen weights and large buffers are saved in advance up to this much, the smallest first. The
 # rest is saved only if the first step is about to write to it.
 _UNLIKELY_BYTES = 16 * 2**20
-# BatchNorm's kernels write to their statistics without declaring it.
-_SMALL_BUFFER_BYTES = 2**18
 
 
 class Snapshot:
@@ -39,7 +38,7 @@ class Snapshot:
         self._vaults: list[Vault] = []
         trainers.watch()
 
-        parameters = _unique(
+        parameters = unique(
             [p for module in modules for p in module.parameters(recurse=False)]
             + trainers.parameters()
         )
@@ -54,14 +53,14 @@ class Snapshot:
                 tensor.detach() if local_part(tensor) is tensor else tensor,
                 tensor.requires_grad,
             )
-            for tensor in _unique(parameters + buffers + trainers.tensors())
+            for tensor in unique(parameters + buffers + trainers.tensors())
             if not tensor.is_meta
         ]
         self.trainable = [p for p in parameters if p.requires_grad] if trains else []
         self._without_gradient = [p for p in parameters if p.grad is None]
 
         resting = {id(p) for p in parameters if not (trains and p.requires_grad)}
-        resting |= {id(buffer) for buffer in buffers if size_of(buffer) > _SMALL_BUFFER_BYTES}
+        resting |= {id(buffer) for buffer in buffers if size_of(buffer) > MOST_STATISTIC_BYTES}
         likely = [data for tensor, data, _ in self._tensors if id(tensor) not in resting]
         unlikely = [data for tensor, data, _ in self._tensors if id(tensor) in resting]
         self._unsaved: dict[int, list[torch.Tensor]] = {}
@@ -183,10 +182,6 @@ def _restore_gradient(
             gradient = parameter.detach().new_empty_strided(*layout)
         vault.restore(receipt, gradient)
     parameter.grad = gradient
-
-
-def _unique(tensors: Iterable[torch.Tensor]) -> list[torch.Tensor]:
-    return list({id(tensor): tensor for tensor in tensors}.values())
 
 
 def _storage_key(tensor: torch.Tensor) -> int:

@@ -1,11 +1,10 @@
 """Cuts a batch into micro-batches along its first axis."""
 
-import copy
 from collections import Counter
-from collections.abc import Iterator, Mapping, MutableMapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from batchfit.torch._nested import fields_of
+from batchfit.torch._nested import fields_of, map_members
 
 
 class Splitter:
@@ -51,19 +50,7 @@ class Splitter:
         return self._cut_fields(value, part)
 
     def _cut_fields(self, value: Any, part: slice) -> Any:
-        if isinstance(value, list | tuple):
-            members = [self._cut(item, part) for item in value]
-            return type(value)(*members) if hasattr(value, "_fields") else type(value)(members)
-        if isinstance(value, Mapping):
-            named = copy.copy(value) if isinstance(value, MutableMapping) else {}
-            for name, item in value.items():
-                named[name] = self._cut(item, part)
-            return named
-        if fields := fields_of(value):
-            value = copy.copy(value)
-            for name, item in fields.items():
-                object.__setattr__(value, name, self._cut(item, part))
-        return value
+        return map_members(lambda item: self._cut(item, part), value)
 
 
 def _is_array(value: object) -> bool:

@@ -17,7 +17,7 @@ from batchfit._core import TraceError
 from batchfit._harness import Allocations
 from batchfit.torch._allocations import AllocationLog, collector_paused
 from batchfit.torch._containers import Containers
-from batchfit.torch._dispatch import Watcher, made_by, uncompiled, written_by
+from batchfit.torch._dispatch import SHAPE_FROM_VALUES, Watcher, made_by, uncompiled, written_by
 from batchfit.torch._nested import map_tensors, tensors_in
 from batchfit.torch._vault import is_plain
 
@@ -130,6 +130,6 @@ def _explain(error: Exception) -> str:
     if isinstance(error, fake_tensor.DataDependentOutputException):
         return "it reads the value of a tensor, as .item() and GradScaler do"
     if isinstance(error, fake_tensor.DynamicOutputShapeException):
-        return "the shape of a tensor depends on the values of another"
+        return SHAPE_FROM_VALUES
     first_line = str(error).strip().partition("\n")[0][:200]
     return f"under fake tensors it raised {type(error).__name__}: {first_line}"

@@ -10,6 +10,7 @@ from torch.optim.lr_scheduler import LRScheduler
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from batchfit.torch._containers import Containers
+from batchfit.torch._nested import unique
 
 # Room for gradient accumulation, and for a GradScaler that skips steps until its scale is right.
 _MOST_STEPS_WITHOUT_UPDATE = 24
@@ -33,14 +34,14 @@ class Trainers:
         kinds = (Optimizer, LRScheduler, torch.amp.GradScaler)
         found: list[Any] = [item for item in gc.get_objects() if issubclass(type(item), kinds)]
         ours = {id(parameter) for parameter in parameters}
-        for item in found:
-            if isinstance(item, Optimizer) and ours & set(map(id, parameters_of(item))):
-                _add(self.optimizers, item)
-        for item in found:
-            if isinstance(item, torch.amp.GradScaler):
-                _add(self.scalers, item)
-            elif any(getattr(item, "optimizer", None) is known for known in self.optimizers):
-                _add(self.schedulers, item)
+        optimizers = [item for item in found if isinstance(item, Optimizer)]
+        driving = [item for item in optimizers if ours & set(map(id, parameters_of(item)))]
+        self.optimizers = unique(self.optimizers + driving)
+        known = set(map(id, self.optimizers))
+        schedulers = [item for item in found if id(getattr(item, "optimizer", None)) in known]
+        self.schedulers = unique(self.schedulers + schedulers)
+        scalers = [item for item in found if isinstance(item, torch.amp.GradScaler)]
+        self.scalers = unique([*self.scalers, *scalers])
 
     def parameters(self) -> list[torch.Tensor]:
         return [parameter for item in self.optimizers for parameter in parameters_of(item)]
@@ -104,8 +105,3 @@ def _drives(outer: object, inner: Optimizer) -> bool:
 def parameters_of(optimizer: Any) -> list[torch.Tensor]:
     groups = getattr(optimizer, "param_groups", ())
     return [parameter for group in groups for parameter in group["params"]]
-
-
-def _add(items: list[Any], item: object) -> None:
-    if not any(known is item for known in items):
-        items.append(item)

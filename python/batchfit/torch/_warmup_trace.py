@@ -10,7 +10,7 @@ from batchfit._core import TraceError
 from batchfit._harness import Allocations
 from batchfit.torch._allocations import AllocationLog, collector_paused
 from batchfit.torch._batches import Shapes, require_proportion, shapes_of
-from batchfit.torch._dispatch import Watcher, made_by
+from batchfit.torch._dispatch import SHAPE_FROM_VALUES, Watcher, made_by
 from batchfit.torch._nested import tensors_in
 from batchfit.torch._vault import is_plain
 
@@ -29,7 +29,7 @@ class _Observer(Watcher):
         result = func(*args, **(kwargs or {}))
         self.note(made_by(func, result))
         if _has_shape_from_values(func, args):
-            self.flaw = "the shape of a tensor depends on the values of another"
+            self.flaw = SHAPE_FROM_VALUES
         return result
 
     def note(self, tensors: Iterator[torch.Tensor]) -> None:

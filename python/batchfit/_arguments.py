@@ -1,0 +1,26 @@
+"""Checks of the arguments that only Python can make, and the options that stay in Python."""
+
+import inspect
+from typing import Any
+
+from batchfit import _core
+
+RANK_OPTIONS = ("distributed", "rank_timeout")
+
+
+def require_plain_function(function: object, name: str) -> None:
+    if not callable(function):
+        raise TypeError(f"`{name}` must be a function, not {type(function).__name__}.")
+    deferring = inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction
+    if any(test(function) for test in deferring):
+        raise TypeError(
+            f"`{name}` is an async or generator function, so calling it does no work. Pass a "
+            "plain function."
+        )
+
+
+def take_trace(options: dict[str, Any]) -> bool | str:
+    """Take `trace` out of `options`, and have the engine check the rest before any work."""
+    trace: bool | str = options.pop("trace", "auto")
+    _core.check_options(**{name: options[name] for name in options if name not in RANK_OPTIONS})
+    return trace
