@@ -44,7 +44,7 @@ if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   batchfit_glob(library_sources src/platform/posix src/platform/linux)
 endif()
 batchfit_embed(src/workload/onnx_scripts.hpp.in
-  src/workload/onnx/onnx_inputs.py src/workload/onnx/onnx_worker.py)
+  src/workload/onnx/onnx_axes.py src/workload/onnx/onnx_inputs.py src/workload/onnx/onnx_worker.py)
 batchfit_embed(src/report/report_style.hpp.in src/report/report.css)
 
 add_library(batchfit STATIC ${library_sources})

@@ -16,11 +16,13 @@ namespace {
 
 // The scripts arrive on the worker's input, so no file is needed and no command line is too long.
 // The current folder leaves the path, lest a file there stand in for numpy or onnxruntime.
-constexpr std::string_view bootstrap = R"(import sys
-sys.path[:] = filter(None, sys.path)
-def load(name, scope): exec(compile(sys.stdin.buffer.read(int(sys.stdin.buffer.readline())), name, "exec"), scope)
-load("onnx_inputs.py", vars(sys.modules.setdefault("onnx_inputs", type(sys)("onnx_inputs"))))
-load("onnx_worker.py", globals()))";
+// It is one line, without double quotes, which also passes through a shim on Windows.
+constexpr std::string_view bootstrap =
+    "import sys; sys.path[:] = filter(None, sys.path); given = sys.stdin.buffer; "
+    "[exec(compile(given.read(int(given.readline())), name + '.py', 'exec'), "
+    "vars(sys.modules.setdefault(name, type(sys)(name)))) "
+    "for name in ('onnx_axes', 'onnx_inputs', 'onnx_worker')]; "
+    "sys.exit(sys.modules['onnx_worker'].main())";
 
 std::string framed(std::string_view script) { return formatted("{}\n{}", script.size(), script); }
 
@@ -41,7 +43,8 @@ void require_readable(const std::string& path) {
 std::string default_python() {
   if (const auto self = own_executable()) {
     for (const std::string_view name : this_system().pythons_beside) {
-      if (const auto python = find_program((self->parent_path() / name).lexically_normal().string())) {
+      if (const auto python =
+              find_program((self->parent_path() / name).lexically_normal().string())) {
         return python->string();
       }
     }
@@ -67,7 +70,8 @@ Worker make_onnx_worker(const OnnxModel& model) {
   require_program(python, "The interpreter for `python`");
 
   Worker worker{.argv = {python, "-c", std::string(bootstrap), "--model=" + model.path},
-                .preamble = framed(onnx_inputs_script) + framed(onnx_worker_script),
+                .preamble = framed(onnx_axes_script) + framed(onnx_inputs_script) +
+                            framed(onnx_worker_script),
                 .reports_own_peak = false,
                 .can_profile = model.profile_folder.has_value()};
   const auto add = [&](std::string_view flag, const auto& value) {

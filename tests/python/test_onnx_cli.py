@@ -1,3 +1,4 @@
+import os
 import re
 import subprocess
 import sys
@@ -65,9 +66,11 @@ def test_tune_takes_every_model_option_and_no_module_from_the_current_folder(cli
         (lambda path: onnx_models.echo(path, tensor("x", [1, 3])), [], "fixed"),
         (lambda path: path.write_bytes(b"<html>Not found</html>"), [], "corrupt"),
         (lambda path: path.mkdir(), [], "folder"),
+        (lambda path: None, [], "cannot be read"),
         (onnx_models.hungry, ["--provider", "abacus"], "Choose from: cpu"),
         (onnx_models.hungry, ["--python", "no-python"], "--python"),
         (onnx_models.hungry, ["--threads", 0], "--threads"),
+        (onnx_models.hungry, ["--threads", "many"], "--threads"),
         (onnx_models.hungry, ["--items", 5], "--items"),
     ],
 )
@@ -76,6 +79,31 @@ def test_a_refusal_exits_2_with_its_fix(cli, make, options, shown):
     done = cli("max", "model.onnx", *options)
     assert (done.returncode, done.stdout) == (2, "")
     assert shown in done.stderr
+
+
+THREAD_SPY = """
+import onnxruntime
+real = onnxruntime.InferenceSession
+def spy(path, options, providers):
+    print("@batchfit info threads", options.intra_op_num_threads)
+    return real(path, options, providers=providers)
+onnxruntime.InferenceSession = spy
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux" or os.cpu_count() < 2, reason="needs an affinity mask")
+@pytest.mark.parametrize(("flags", "threads"), [([], "1"), (["--threads", 3], "3")])
+def test_threads_follow_the_flag_or_the_affinity_mask(cli, flags, threads):
+    model = onnx_models.echo(cli.folder / "model.onnx", tensor("x", ["batch", 3]))
+    (cli.folder / "sitecustomize.py").write_text(THREAD_SPY)
+    cli.env["PYTHONPATH"] = str(cli.folder)
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [min(allowed)])
+    try:
+        result = cli.json("max", model, "--high", 1, *flags)
+    finally:
+        os.sched_setaffinity(0, allowed)
+    assert result["workload"]["threads"] == threads
 
 
 def test_the_first_step_is_stopped_at_the_limit_too(cli):

@@ -1,16 +1,18 @@
 """The ONNX worker, driven over its protocol on the real ONNX Runtime."""
 
 import contextlib
-import importlib.util
 import os
 import re
 import shlex
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
+import onnx_axes
+import onnx_inputs
 import onnx_models as models
 import pytest
 from onnx import TensorProto, helper
@@ -19,11 +21,7 @@ from onnx_models import claiming, tensor
 ROOT = Path(__file__).resolve().parents[2]
 SCRIPTS = ROOT / "src/workload/onnx"
 MIB = 2**20
-linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-
-spec = importlib.util.spec_from_file_location("onnx_inputs", SCRIPTS / "onnx_inputs.py")
-onnx_inputs = importlib.util.module_from_spec(spec)
-spec.loader.exec_module(onnx_inputs)
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc or RLIMIT_DATA")
 
 
 @pytest.fixture
@@ -81,7 +79,7 @@ def refusal(model, *flags, **options):
 
 
 def plan(shapes, dims=(), files=(), axis="", kind="float"):
-    inputs = [onnx_inputs.read_input(name, f"tensor({kind})", x) for name, x in shapes.items()]
+    inputs = [onnx_axes.read_input(name, f"tensor({kind})", x) for name, x in shapes.items()]
     return onnx_inputs.Inputs(inputs, dims, files, axis)
 
 
@@ -151,7 +149,7 @@ def test_batch_axis(shapes, dims, axis, expected):
     ],
 )
 def test_bad_axes_are_refused(shape, dims, axis, message):
-    with pytest.raises(onnx_inputs.UsageError, match=message):
+    with pytest.raises(onnx_axes.UsageError, match=message):
         plan({"x": shape}, dims, axis=axis).build(1)
 
 
@@ -264,7 +262,7 @@ def test_sample_for_a_scalar(tmp_path):
     ],
 )
 def test_bad_samples_are_refused(tmp_path, samples, kind, message):
-    with pytest.raises(onnx_inputs.UsageError, match=message):
+    with pytest.raises(onnx_axes.UsageError, match=message):
         plan_with(tmp_path, samples, ["batch", 2, "w"], kind, ["w=2"]).build(1)
 
 
@@ -285,7 +283,7 @@ def test_bad_sample_files_are_refused(tmp_path, monkeypatch, flag, message):
     np.save("cut.npy", SAMPLES)
     os.truncate("cut.npy", os.path.getsize("cut.npy") - 8)
     Path("blank.npy").touch()
-    with pytest.raises(onnx_inputs.UsageError, match=message):
+    with pytest.raises(onnx_axes.UsageError, match=message):
         plan({"x": ["batch", 2]}, files=[flag])
 
 
@@ -305,6 +303,7 @@ def test_baked_in_batch_gets_a_hint_and_serving_goes_on(path):
     assert passed.startswith("ok seconds=")
 
 
+@linux_only
 def test_failed_allocation_is_reported_without_a_hint(path):
     limit = "import resource; resource.setrlimit(resource.RLIMIT_DATA, (2**31, 2**31))"
     requests = ["step 10000", f"step {2**50}", "release", "step 2"]
@@ -389,10 +388,6 @@ def test_damaged_model_is_refused(simple, damage, message):
     assert message in refusal(simple)
 
 
-def test_absent_model_is_refused(path):
-    assert "cannot be read" in refusal(path)
-
-
 def test_too_new_model_is_refused(simple):
     model = onnx.load(simple)
     model.ir_version = 999
@@ -439,23 +434,34 @@ def test_a_gpu_provider_is_named(simple):
     assert replies[-1] == "ok"
 
 
-@linux_only
-@pytest.mark.parametrize(("flags", "threads"), [([], 1), (["--threads=3"], 3)])
-def test_threads_follow_the_flag_or_the_affinity_mask(simple, flags, threads):
-    before = """import onnxruntime
-os.cpu_count = lambda: 64
-os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-real = onnxruntime.InferenceSession
-def spy(path, options, providers):
-    print("@batchfit info threads", options.intra_op_num_threads)
-    return real(path, options, providers=providers)
-onnxruntime.InferenceSession = spy"""
-    assert f"info threads {threads}" in converse(simple, *flags, before=before)[1]
+def test_the_streams_are_utf8_with_bare_newlines_whatever_the_code_page(path):
+    windows = """for stream in (sys.stdout, sys.stderr):
+    stream.reconfigure(encoding="cp1252", newline="\\r\\n")
+import atexit; atexit.register(print, "fin de la s\\xe9ance", file=sys.stderr)"""
+    argv = command(models.echo(path, tensor("é画", ["batch", 3])), before=windows)
+    done = subprocess.run(argv, input=b"step 2\r\nrelease\r\n", capture_output=True, check=True)
+    assert "\n@batchfit info inputs é画 float32[batch,3]\n" in done.stdout.decode()
+    assert re.search(rb"\n@batchfit ok seconds=[\d.]+\n@batchfit ok\n$", done.stdout)
+    assert done.stderr.decode().endswith("séance\n")
 
 
-@pytest.mark.parametrize("threads", ["0", "many"])
-def test_bad_thread_count_is_refused(simple, threads):
-    assert "--threads" in refusal(simple, f"--threads={threads}")
+def test_it_serves_without_what_only_linux_has(simple):
+    windows = """import ctypes, numpy, onnxruntime
+sys.platform = "win32"
+sys.modules.update(dict.fromkeys(["fcntl", "resource", "select"]))
+del os.sysconf, os.sched_getaffinity, os.fork, ctypes.CDLL"""
+    replies = answers(simple, requests=["step 2", "release", "step 3"], before=windows)
+    assert [reply.split()[0] for reply in replies] == ["ok"] * 3
+
+
+def test_flags_to_paste_are_quoted_for_the_systems_shell(monkeypatch):
+    monkeypatch.setattr(onnx_axes, "sys", SimpleNamespace(platform="win32"))
+    with pytest.raises(onnx_axes.UsageError, match=r'--dim "an axis=128" --dim w=128$'):
+        plan({"x": ["batch", "an axis", "w"]})
+
+
+def test_each_script_fits_in_a_string_literal_of_msvc():
+    assert max(script.stat().st_size for script in SCRIPTS.glob("*.py")) < 16_000
 
 
 def test_example_encoder_runs(path):

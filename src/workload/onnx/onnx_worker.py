@@ -1,7 +1,7 @@
 """Runs an ONNX model on request, over batchfit's worker protocol.
 
-The batchfit binary embeds this file and onnx_inputs.py and runs them on the user's interpreter.
-So they use only Python 3.9's library, NumPy and onnxruntime, and have no __file__.
+The batchfit binary embeds this folder's files and runs them on the user's interpreter. So they
+use only Python 3.9's library, NumPy and onnxruntime, and have no __file__.
 """
 
 from __future__ import annotations
@@ -11,15 +11,15 @@ import contextlib
 import ctypes
 import gc
 import importlib
+import io
 import os
 import re
-import shlex
 import sys
 import time
 from typing import Any, NoReturn
 
 import onnx_inputs
-from onnx_inputs import UsageError
+from onnx_axes import UsageError, quoted, read_input
 
 CPU = "CPUExecutionProvider"
 CUDA = "CUDAExecutionProvider"
@@ -27,16 +27,16 @@ ALIASES = {"trt": "tensorrt", "directml": "dml"}
 # TensorRT is never the default: it builds an engine for each batch size, which takes minutes.
 DEFAULT_GPUS = ("cuda", "rocm", "migraphx", "dml")
 PROFILED_STEPS = 4
+# Such errors get no advice from here. They go to the engine as they are, which classifies them.
 ALLOCATION_FAILURE = (
     r"(?i)bad.alloc|failed to allocate|cannot allocate|alloc_failed|(out of|not enough) memory"
 )
 
 
 def say(verb: str, text: str = "") -> None:
-    line = " ".join(["@batchfit", verb, *text.split()])
+    # One write, so that what ONNX Runtime prints cannot land within the line.
+    sys.stdout.write(" ".join(["@batchfit", verb, *text.split()]) + "\n")
     sys.stdout.flush()
-    sys.stdout.buffer.write(line.encode(errors="replace") + b"\n")
-    sys.stdout.buffer.flush()
 
 
 def say_error(error: Exception, hint: str = "") -> None:
@@ -53,16 +53,13 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--model", required=True)
     parser.add_argument("--provider")
     parser.add_argument("--provider-option", action="append", default=[])
-    parser.add_argument("--threads", type=int)
+    parser.add_argument("--threads", type=int, default=0)  # 0 is ONNX Runtime's own choice.
     parser.add_argument("--dim", action="append", default=[])
     parser.add_argument("--input", action="append", default=[])
     parser.add_argument("--batch-axis", default="")
     parser.add_argument("--log-arenas", action="store_true")
     parser.add_argument("--profile-folder", default=".")
-    arguments = parser.parse_args()
-    if arguments.threads is not None and not 0 < arguments.threads < 2**31:
-        raise UsageError(f"--threads must be a count of 1 or more, not {arguments.threads}.")
-    return arguments
+    return parser.parse_args()
 
 
 def import_runtime() -> Any:
@@ -74,7 +71,7 @@ def import_runtime() -> Any:
         except ImportError as error:
             raise UsageError(
                 f"{sys.executable} cannot import {package} ({error}). Install it with "
-                f"`{shlex.quote(sys.executable)} -m pip install onnxruntime numpy`, or name an "
+                f"`{quoted(sys.executable)} -m pip install onnxruntime numpy`, or name an "
                 "interpreter that has it with --python."
             ) from error
     return module
@@ -112,20 +109,9 @@ def read_provider_options(settings: list[str]) -> dict[str, str]:
     return options
 
 
-def default_threads() -> int:
-    """0 leaves the choice to ONNX Runtime, which ignores the affinity mask."""
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 0
-    return allowed if allowed < (os.cpu_count() or 0) else 0
-
-
 def check_model_file(path: str) -> None:
-    try:
-        with open(path, "rb") as file:
-            start = file.read(64)
-    except OSError as error:
-        raise UsageError(
-            f"The model '{path}' cannot be read: {error.strerror}. Check the path."
-        ) from error
+    with open(path, "rb") as file:
+        start = file.read(64)
     if not start:
         raise UsageError(f"The model '{path}' is empty. Download or export it again.")
     if start.startswith(b"version https://git-lfs"):
@@ -133,9 +119,10 @@ def check_model_file(path: str) -> None:
 
 
 def explain_load_failure(path: str, detail: str) -> str:
+    no_file = "no such|cannot find the (file|path)"
     if re.search(r"(?i)protobuf parsing failed|no graph was found|missing opset", detail):
         problem = "is corrupt, cut short or not an ONNX file. Download or export it again"
-    elif re.search(r"(?i)external (data|initializer)|file.?(size|length)|no such", detail):
+    elif re.search(rf"(?i)external (data|initializer)|file.?(size|length)|{no_file}", detail):
         problem = (
             "keeps its weights in another file, which is missing or unusable. Put the whole file "
             "in the model's folder, under the name that it was exported with"
@@ -150,16 +137,20 @@ def explain_load_failure(path: str, detail: str) -> str:
     return f"The model '{path}' {problem}. ONNX Runtime says: {detail}"
 
 
+# These two matter under glibc alone. Elsewhere a released heap stays as it is, and so can only
+# make a trial's peak higher than a fresh process's.
 def trim_heap() -> None:
-    with contextlib.suppress(AttributeError, OSError, TypeError):  # Only glibc has it.
-        ctypes.CDLL(None).malloc_trim(0)
+    if sys.platform == "linux":
+        with contextlib.suppress(AttributeError, OSError):  # musl lacks it.
+            ctypes.CDLL(None).malloc_trim(0)
 
 
 def resident_bytes() -> int:
     """Anonymous memory only, as code is paged in by the first runs. 0 where it is unknown."""
-    with contextlib.suppress(OSError), open("/proc/self/statm") as file:
-        _, resident, shared = map(int, file.read().split()[:3])
-        return (resident - shared) * os.sysconf("SC_PAGE_SIZE")
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError), open("/proc/self/statm", "rb") as file:
+            _, resident, shared = map(int, file.read().split()[:3])
+            return (resident - shared) * os.sysconf("SC_PAGE_SIZE")
     return 0
 
 
@@ -167,7 +158,7 @@ class Model:
     def __init__(self, arguments: argparse.Namespace) -> None:
         self.runtime = import_runtime()
         self.path: str = arguments.model
-        self.threads: int = arguments.threads or default_threads()
+        self.threads: int = arguments.threads
         self.providers = choose_providers(
             arguments.provider, self.runtime.get_available_providers()
         )
@@ -184,9 +175,7 @@ class Model:
             self.runtime.preload_dlls()  # Finds CUDA libraries that pip installed.
         self.session: Any = self._open()
         self.loaded_bytes = resident_bytes()
-        inputs = [
-            onnx_inputs.read_input(x.name, x.type, x.shape) for x in self.session.get_inputs()
-        ]
+        inputs = [read_input(x.name, x.type, x.shape) for x in self.session.get_inputs()]
         self.inputs = onnx_inputs.Inputs(
             inputs, arguments.dim, arguments.input, arguments.batch_axis
         )
@@ -314,6 +303,10 @@ def answer(model: Model, request: str) -> None:
 
 
 def main() -> int:
+    # The engine reads UTF-8, whatever the locale or the code page.
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="replace", newline="\n")
     try:
         model = Model(parse_arguments())
         model.introduce()
