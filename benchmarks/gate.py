@@ -12,10 +12,10 @@ from pathlib import Path
 
 import curves
 from curves import Curve
+from installed import BATCHFIT
 
 import batchfit
 
-BATCHFIT = Path(sys.executable).with_name("batchfit")
 SEEDS = 10
 
 

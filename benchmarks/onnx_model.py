@@ -5,11 +5,11 @@ import os
 import subprocess
 import sys
 import time
-from pathlib import Path
 from statistics import median
 from typing import Any
 
 from huggingface_hub import hf_hub_download
+from installed import BATCHFIT
 
 LIMIT = 2**30
 TOKENS = 128
@@ -31,7 +31,7 @@ print(json.dumps([peak * 1024, seconds]))
 
 
 def search(goal: str, model: str, *options: str) -> tuple[dict[str, Any], float]:
-    command = [str(Path(sys.executable).with_name("batchfit")), goal, model, "--json", "--quiet"]
+    command = [str(BATCHFIT), goal, model, "--json", "--quiet"]
     command += [f"--dim=sequence_length={TOKENS}", f"--memory-limit={LIMIT}", *options]
     started = time.perf_counter()
     result = json.loads(subprocess.check_output(command))

@@ -2,12 +2,12 @@
 
 import os
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 
-BATCHFIT = Path(sys.executable).with_name("batchfit")
+from installed import BATCHFIT
+
 PREFIX = "2026-01-31 12:00:00.123456 [I:onnxruntime:Default, bfc_arena.cc:204 Extend] "
 ARENA_LINES = [
     "Extending BFCArena for Cuda. bin_num:20 (requested) num_bytes: 64 (actual) rounded_bytes:256",

@@ -6,15 +6,15 @@ import os
 import random
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from installed import BATCHFIT
+
 import batchfit
 
-BATCHFIT = Path(sys.executable).with_name("batchfit")
 IDLE = 40.0
 TARGET = 70.0
 # The work is done by a grandchild, which says who it is.

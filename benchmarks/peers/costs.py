@@ -10,7 +10,8 @@ from typing import Any
 
 import nvml_stand_in
 import torch
-from overhead import BATCHFIT, sweep, write_log
+from installed import BATCHFIT
+from overhead import sweep, write_log
 
 import batchfit
 from peers.table import print_head, print_row, spread

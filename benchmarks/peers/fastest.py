@@ -10,7 +10,7 @@ from pathlib import Path
 from statistics import mean
 
 import numpy
-from overhead import BATCHFIT
+from installed import BATCHFIT
 
 from peers import tools
 from peers.cases import Case, Work

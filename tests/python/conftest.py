@@ -5,14 +5,13 @@ import signal
 import subprocess
 import sys
 import textwrap
-from pathlib import Path
 
 import nvml_stand_in
 import pytest
+from installed import BATCHFIT
 
 import batchfit
 
-BATCHFIT = Path(sys.executable).with_name("batchfit")
 # Two test processes share the cores, where spinning threads would look like a slowdown.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
