@@ -1,4 +1,5 @@
 import collections
+import functools
 import io
 import multiprocessing
 import time
@@ -293,3 +294,16 @@ def test_the_schedule_arguments_set_the_least_that_is_run(capsys):
 def test_wrong_arguments_name_the_fix(options, error, advice):
     with pytest.raises(error, match=advice):
         search(Limited(), **{"dataset": pairs(8), **options})
+
+
+def test_workers_that_are_spawned_as_on_windows_and_macos_get_the_heaviest_samples():
+    samples = [torch.ones(length, 4) for length in (1, 2, 9, 3)]
+    model, shapes = Limited(), set()
+    model.register_forward_pre_hook(lambda _, args: shapes.add(args[0].shape))
+    collate = functools.partial(nn.utils.rnn.pad_sequence, batch_first=True)
+    settings = {"num_workers": 1, "multiprocessing_context": "spawn", "collate_fn": collate}
+    result = batchfit.torch.find_max(
+        model, dataset=samples, dataloader_kwargs=settings, batch_sizes=[2], trace=False
+    )
+    assert (result.batch_size, shapes) == (2, {(2, 9, 4)})
+    assert not multiprocessing.active_children()

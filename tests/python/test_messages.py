@@ -1,0 +1,24 @@
+import io
+import sys
+
+import pytest
+from torch_helpers import Limited, inputs
+
+import batchfit
+
+
+def test_a_stream_that_lacks_a_character_does_not_end_the_work(monkeypatch, tmp_path):
+    stream = io.TextIOWrapper(io.BytesIO(), encoding="ascii")
+    monkeypatch.setattr(sys, "stderr", stream)
+    manager = batchfit.ThermalJobManager(settle_time=0, sensor=lambda: 60.0)
+    assert manager.run([("été", [sys.executable, "-S", "-c", ""])], log_dir=tmp_path) == {"été": 0}
+    assert b"?t?" in stream.buffer.getvalue()
+
+
+def test_a_warning_points_at_the_caller_however_deep_it_arises():
+    model = Limited()
+    model.calls = 0
+    model.register_forward_hook(lambda module, *_: setattr(module, "calls", module.calls + 1))
+    with pytest.warns(UserWarning, match="steps changed Limited.calls") as caught:
+        batchfit.probe_batch_size(model, inputs, high=2, verbose=False)
+    assert [warning.filename for warning in caught] == [__file__]
