@@ -21,10 +21,15 @@ class DeviceMemory(NamedTuple):
     total_bytes: int
     pool_cap_bytes: int | None = None
     granule_bytes: int = 0
+    # The pool comes out of the host's memory.
+    is_unified: bool = False
 
 
 class Device:
     """Where a step runs. As it stands this is the CPU, whose memory the engine reads itself."""
+
+    # Whether its tensors leave the host's memory free.
+    has_own_memory = False
 
     def describe(self) -> str:
         return "cpu"

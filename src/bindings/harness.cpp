@@ -13,6 +13,7 @@
 #include "core/quantities.hpp"
 #include "platform/files.hpp"
 #include "platform/host.hpp"
+#include "platform/system.hpp"
 #include "run/lockstep.hpp"
 #include "run/recall.hpp"
 #include "run/run.hpp"
@@ -31,7 +32,8 @@ DeviceMemory device_memory_from(nb::handle memory) {
           .free_bytes = bytes("free_bytes").value_or(0),
           .total_bytes = bytes("total_bytes").value_or(0),
           .pool_cap_bytes = bytes("pool_cap_bytes"),
-          .granule_bytes = bytes("granule_bytes").value_or(0)};
+          .granule_bytes = bytes("granule_bytes").value_or(0),
+          .is_unified = nb::cast<bool>(memory.attr("is_unified"))};
 }
 
 void add_notes(nb::handle harness, Result& result) {
@@ -122,6 +124,7 @@ void bind_harness(nb::module_& module) {
     const auto folder = scratch_folder(bytes);
     return folder ? nb::steal(PyUnicode_DecodeFSDefault(folder->string().c_str())) : nb::none();
   });
+  module.attr("TEMPORARY_FOLDER_VARIABLE") = std::string(this_system().temporary_folder_variable);
   module.def("format_bytes", format_bytes);
 }
 

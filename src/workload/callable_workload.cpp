@@ -172,7 +172,8 @@ void CallableWorkload::read_memory(Bytes baseline, TrialReport& report) {
 
 std::optional<DeviceMemory> CallableWorkload::read_device() {
   const auto memory = callable_.read_device ? callable_.read_device() : std::nullopt;
-  if (memory && !device_) device_.emplace(options_.memory_limit, *memory);
+  if (memory && !device_)
+    device_.emplace(options_.memory_limit, *memory, read_host_memory().budget_bytes());
   return memory;
 }
 

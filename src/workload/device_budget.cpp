@@ -15,10 +15,13 @@ Bytes outside_pool(const DeviceMemory& memory) {
 
 }  // namespace
 
-DeviceBudget::DeviceBudget(const MemoryLimit& limit, const DeviceMemory& start)
+DeviceBudget::DeviceBudget(const MemoryLimit& limit, const DeviceMemory& start,
+                           std::optional<Bytes> host_free_bytes)
     : outside_at_start_(outside_pool(start)) {
-  const Bytes available = std::min(start.free_bytes + start.pool_bytes,
-                                   start.pool_cap_bytes.value_or(start.total_bytes));
+  Bytes free = start.free_bytes;
+  if (start.is_unified) free = std::min(free, host_free_bytes.value_or(free));
+  const Bytes available =
+      std::min(free + start.pool_bytes, start.pool_cap_bytes.value_or(start.total_bytes));
   limit_ = std::min(limit.resolve(available, start.total_bytes), available);
   if (limit.bytes() > limit_) refused_ = limit.bytes();
   begin_trial(start);

@@ -18,13 +18,17 @@ struct DeviceMemory {
   /// A limit that the user has put on the pool.
   std::optional<Bytes> pool_cap_bytes = {};
   Bytes granule_bytes = 0;
+  /// The pool comes out of the host's memory, as on Apple's GPUs.
+  bool is_unified = false;
 };
 
 /// Turns `memory_limit` and a device's own figures into each trial's reading.
 class DeviceBudget {
  public:
-  /// `start` is the device before any step, with its caches released.
-  DeviceBudget(const MemoryLimit& limit, const DeviceMemory& start);
+  /// `start` is the device before any step, with its caches released. `host_free_bytes` bounds
+  /// the growth of a pool in unified memory.
+  DeviceBudget(const MemoryLimit& limit, const DeviceMemory& start,
+               std::optional<Bytes> host_free_bytes = {});
 
   void begin_trial(const DeviceMemory& now);
   /// The trial so far. Nothing if the pool's peak is unknown.

@@ -1,5 +1,9 @@
 """Each adapter against a stand-in. test_gpu.py has the tests for real hardware."""
 
+import mmap
+import sys
+from types import SimpleNamespace
+
 import pytest
 import torch
 from pretend_gpu import MIB, PretendGpu, model_on
@@ -11,6 +15,14 @@ import batchfit.torch
 
 def find_max(model, device="cuda", **options):
     return batchfit.torch.find_max(model, inputs, device=device, trace=False, **options)
+
+
+@pytest.fixture(autouse=True)
+def roomy_host(monkeypatch, tmp_path):
+    """On MPS the host's free memory is part of the limit."""
+    (tmp_path / "meminfo").write_text(f"MemTotal: {2**26} kB\nMemAvailable: {2**25} kB\n")
+    monkeypatch.setenv("BATCHFIT_PROCFS_ROOT", str(tmp_path))
+    monkeypatch.setenv("BATCHFIT_SYSFS_ROOT", str(tmp_path))
 
 
 def pretend(monkeypatch, name="cuda", **figures):
@@ -64,6 +76,62 @@ def test_memory_outside_the_allocator_counts(name, monkeypatch):
     result = find_max(model, name, memory_limit="5000MiB")
     assert 195 <= result.batch_size <= 200
     assert gpu.crashes == 0
+
+
+class UnifiedGpu(PretendGpu):
+    """What it reserves is gone from the host. macOS also shows that as the process's own."""
+
+    def __init__(self, meminfo, host_free, is_resident):
+        super().__init__()
+        self._meminfo, self._host_free, self._is_resident = meminfo, host_free, is_resident
+        self._pages = []
+        self._tell_host()
+
+    def allocate(self, amount):
+        super().allocate(amount)
+        self._tell_host()
+
+    def empty_cache(self):
+        super().empty_cache()
+        self._tell_host()
+
+    def _tell_host(self):
+        del self._pages[self.reserved :]
+        while self._is_resident and len(self._pages) < self.reserved:
+            self._pages.append(mmap.mmap(-1, MIB))
+            self._pages[-1].write(bytes(MIB))
+        free = self._host_free - self.reserved
+        self._meminfo.write_text(f"MemTotal: {2**24} kB\nMemAvailable: {free * 1024} kB\n")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="stands in for /proc")
+@pytest.mark.parametrize("is_resident", [True, False])
+def test_unified_memory_is_counted_once(is_resident, monkeypatch, tmp_path):
+    gpu = UnifiedGpu(tmp_path / "meminfo", host_free=600, is_resident=is_resident)
+    gpu.install(monkeypatch, "mps")
+    gpu.allocate(100)
+    options = {"step": gpu.work, "device": "mps", "memory_limit": "80%", "trace": False}
+    result = batchfit.torch.find_max(Limited(), **options)
+    assert result.memory_limit_bytes == 480 * MIB
+    assert 34 <= result.batch_size <= 38
+    assert result.peak_bytes == (100 + -(-result.batch_size // 2) * 20) * MIB
+    assert gpu.peak <= 600
+
+
+@pytest.mark.parametrize(
+    ("name", "is_integrated", "uses_file"),
+    [("cuda", False, False), ("cuda", True, True), ("mps", True, True)],
+)
+def test_saved_weights_stay_out_of_unified_memory(
+    name, is_integrated, uses_file, monkeypatch, tmp_path
+):
+    gpu = PretendGpu()
+    properties = SimpleNamespace(is_integrated=is_integrated)
+    gpu.install(monkeypatch, name).get_device_properties = lambda _: properties
+    asked = []
+    monkeypatch.setattr(batchfit._core, "scratch_folder", lambda n: asked.append(n) or tmp_path)
+    find_max(model_on(gpu), name, high=2)
+    assert bool(asked) == uses_file
 
 
 def test_another_process_that_arrives_during_the_search_leaves_less(monkeypatch):

@@ -20,6 +20,9 @@ class CachingDevice(Device):
         self._api = getattr(torch, device.type)
         self._type = device.type
         self._index = self._api.current_device() if device.index is None else device.index
+        # A Jetson's is the host's, but its driver counts that in what it calls free.
+        properties = self._api.get_device_properties(self._index)
+        self.has_own_memory = not getattr(properties, "is_integrated", False)
 
     def describe(self) -> str:
         return str(self._api.get_device_name(self._index))
@@ -87,7 +90,7 @@ class MpsDevice(Device):
         held = torch.mps.driver_allocated_memory()
         self._peak = max(self._peak, held)
         total = torch.mps.recommended_max_memory()
-        return DeviceMemory(held, self._peak, total - held, total)
+        return DeviceMemory(held, self._peak, total - held, total, is_unified=True)
 
 
 class UnmeasuredDevice(Device):

@@ -19,7 +19,7 @@ from batchfit.torch._collectives import CollectiveDeadline, is_sharded, reshard
 from batchfit.torch._compiler import compiler_sandbox
 from batchfit.torch._containers import Containers
 from batchfit.torch._ddp import bypassed, hidden_from, missing_buckets, wrappers_of
-from batchfit.torch._devices import CachingDevice, adapter_for, choose_device, devices_of
+from batchfit.torch._devices import adapter_for, choose_device, devices_of
 from batchfit.torch._fingerprint import Fingerprint, fingerprint
 from batchfit.torch._harness import TorchHarness
 from batchfit.torch._loader import LoadedBatches
@@ -133,7 +133,7 @@ class Job:
                 trainers,
                 random_state,
                 trains=self._trains,
-                host_is_idle=isinstance(self.adapters[0], CachingDevice) and not self.loads_data,
+                host_is_idle=self.adapters[0].has_own_memory and not self.loads_data,
             )
             try:
                 budget = options.get("time_budget")

@@ -37,8 +37,8 @@ class Vault:
         except OSError as error:
             raise OSError(
                 error.errno,
-                f"The model's state could not be saved ({error.strerror}). Set TMPDIR to a folder "
-                "with more room.",
+                f"The model's state could not be saved ({error.strerror}). Set "
+                f"{_core.TEMPORARY_FOLDER_VARIABLE} to a folder with more room.",
             ) from error
         return Receipt(offset)
 
@@ -104,5 +104,5 @@ def _open(size: int, host_is_idle: bool) -> IO[bytes]:
         return io.BytesIO()
     raise OSError(
         f"batchfit keeps the model's state in a file while it searches, and found no folder with "
-        f"{_core.format_bytes(size)} free. Set TMPDIR to one that has."
+        f"{_core.format_bytes(size)} free. Set {_core.TEMPORARY_FOLDER_VARIABLE} to one that has."
     )
