@@ -9,6 +9,7 @@
 #include "core/size_grid.hpp"
 #include "core/statistics.hpp"
 #include "core/text.hpp"
+#include "platform/host.hpp"
 
 namespace batchfit {
 namespace {
@@ -94,6 +95,16 @@ TEST(Quantities, WritesThreeDigits) {
   EXPECT_EQ(format_seconds(0.0123), "12.3 ms");
   EXPECT_EQ(format_rate(1234567.8), "1,234,568");
   EXPECT_EQ(format_rate(0.01234), "0.0123");
+}
+
+TEST(HostCpus, TheLesserOfAffinityAndQuotaIsRoundedDown) {
+  const auto usable = [](int in_affinity, std::optional<double> quota) {
+    return HostCpus{.model = {}, .online = 96, .in_affinity = in_affinity, .quota = quota}.usable();
+  };
+  EXPECT_EQ(usable(96, 7.65), 7);
+  EXPECT_EQ(usable(96, 0.5), 1);
+  EXPECT_EQ(usable(4, std::nullopt), 4);
+  EXPECT_EQ(usable(4, 7.65), 4);
 }
 
 TEST(SizeGrid, ClimbsPowersOfTwoInUnitsOfTheMultiple) {

@@ -1,3 +1,4 @@
+import itertools
 import json
 import subprocess
 import sys
@@ -117,6 +118,42 @@ def test_a_doubtful_error_at_every_size_is_raised_itself():
     assert "inferred" in result.warnings[0]
     with pytest.raises(RuntimeError, match=r"^CUBLAS"):
         batchfit.find_max(raising_above(0, error))
+
+
+def test_out_of_memory_in_other_words_each_time_is_one_limit_with_each_rule_named():
+    rules = {
+        "HIP out of memory": "out-of-memory",
+        "std::bad_alloc": "memory-error",
+        "CUDNN_STATUS_ALLOC_FAILED": "status-code",
+        "RESOURCE_EXHAUSTED: no room to reserve 2G": "resource-exhausted",
+    }
+    messages = itertools.cycle(rules)
+    result = batchfit.find_max(raising_above(40, lambda: RuntimeError(next(messages))), headroom=0)
+    assert (result.batch_size, result.limited_by, result.warnings) == (40, "out_of_memory", [])
+    assert {trial.rule for trial in result.trials} == {None, *rules.values()}
+
+
+@pytest.mark.parametrize("message", ["more than INT_MAX elements", "array is too big"])
+def test_a_limit_that_is_not_memory_gives_no_advice_about_memory(message):
+    result = batchfit.find_max(raising_above(14, lambda: RuntimeError(message)))
+    assert (result.batch_size, result.limited_by, result.warnings) == (14, "size_limit", [])
+    assert "whatever the memory" in result.reason
+    assert "of memory" not in result.report()
+
+
+def test_a_model_that_takes_only_powers_of_two_needs_their_list():
+    powers = [2**n for n in range(8)]
+
+    def step(size):
+        if size > 64:
+            raise MemoryError
+        if size not in powers:
+            raise ValueError(f"no kernel for {size}")
+        return Measurement(seconds=1)
+
+    assert batchfit.find_max(step, batch_sizes=powers, headroom=0.2).batch_size == 32
+    with pytest.raises(ValueError, match="no kernel"):
+        batchfit.find_max(step, headroom=0.2)
 
 
 def test_a_device_fault_stops_at_once():

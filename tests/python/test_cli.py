@@ -37,6 +37,20 @@ def test_a_terminal_gets_the_report_and_colour_unless_refused(cli, no_color):
     assert (b"\x1b[0m" in shown) == (not no_color)
 
 
+def test_headroom_is_the_same_in_python_on_the_command_line_and_from_the_cache(cli):
+    def step(size):
+        if size > 40:
+            raise MemoryError
+        return batchfit.Measurement(seconds=1)
+
+    for method in (None, "cache"):
+        printed = cli.json("max", "--headroom=20%", "--cache-key=command", *OOM_ABOVE_40)
+        returned = batchfit.find_max(step, headroom=0.2, cache_key="function")
+        assert (printed["max_batch_size"], printed["batch_size"]) == (40, 32)
+        assert (returned.max_batch_size, returned.batch_size) == (40, 32)
+        assert printed["workload"].get("method") == returned.workload.get("method") == method
+
+
 def test_help_and_version(cli):
     assert cli("--version").stdout == f"batchfit {batchfit.__version__}\n"
     for arguments in ([], ["max"], ["tune"]):

@@ -90,6 +90,17 @@ def test_a_command_that_exits_0_has_passed_whatever_it_printed(cli):
     assert cli.json("max", "--high", 9, *cli.command("print('out of memory')"))["batch_size"] == 9
 
 
+def test_what_a_failed_run_leaks_ends_with_it(cli):
+    # A run that fails leaves a helper, which holds 50 of the 1000 for as long as it lives.
+    script = """
+        held=0
+        for id in $(cat helpers); do test -e /proc/$id && held=$((held + 50)); done
+        test $((10 * {batch} + held)) -le 1000 && exit
+        setsid sleep 100 & echo $! >> helpers; echo out of memory; exit 1"""
+    result = cli.json("max", "--headroom=0", "--", "sh", "-c", script)
+    assert (result["batch_size"], result["warnings"]) == (100, [])
+
+
 def test_the_oom_counter_confirms_a_kill(cli):
     cli.fake_host({"/proc/self/cgroup": "0::/", "/sys/fs/cgroup/memory.events": "oom_kill 0"})
     command = cli.command("""

@@ -3,6 +3,7 @@ import pickle
 import random
 from collections import Counter
 from itertools import count
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -97,6 +98,14 @@ def test_one_long_sequence_among_a_thousand_sets_the_answer(dataset, collate, se
     result = largest(dataset, collate, settings=settings)
     assert (result.batch_size, result.warnings) == (32, [])
     assert result.workload["heaviest_sample"].endswith("[100]")
+
+
+def test_the_longest_input_counts_and_not_the_longest_that_the_model_takes():
+    model = Padded()
+    model.config = SimpleNamespace(max_position_embeddings=32768)
+    result = largest([torch.ones(1 + n) for n in range(200)], model=model)
+    assert (result.batch_size, max(length for _, length in model.shapes)) == (16, 200)
+    assert result.workload["heaviest_sample"].endswith("[200]")
 
 
 @pytest.mark.parametrize("function", [batchfit.find_max_batch_size, batchfit.find_best_batch_size])

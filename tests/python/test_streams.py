@@ -98,6 +98,13 @@ def test_real_memory_stays_under_the_limit():
     assert 8 <= int(subprocess.check_output([sys.executable, "-c", FILLING])) <= 28
 
 
+@pytest.mark.parametrize(("asked", "pieces"), [(96, (32, 3)), (97, (1, 97))])
+def test_a_plan_keeps_the_batch_that_was_asked_for(asked, pieces):
+    planned = plan(asked, 40)
+    assert (planned.micro_batch_size, planned.accumulation_steps) == pieces
+    assert "96" in planned.reason
+
+
 def test_a_plan_takes_a_result_and_refuses_nonsense():
     assert plan(96, batchfit.find_max(lambda size: None, high=40)) == plan(96, np.int64(40), 1)
     for arguments, name in [

@@ -2,6 +2,8 @@ import collections
 import functools
 import io
 import multiprocessing
+import os
+import signal
 import time
 
 import pytest
@@ -223,6 +225,20 @@ def test_loading_counts_in_throughput_and_a_slow_loader_is_named(workers):
     # Sleeping sets a bound that no machine can pass; the half is for a burst at the edge of a step.
     assert result.items_per_second < 1.5 * max(workers, 1) / 0.005
     assert any(f"Raise num_workers (it is {workers})" in text for text in result.warnings)
+
+
+def collate_up_to_16(samples):
+    if len(samples) > 16 and torch.utils.data.get_worker_info():
+        os.kill(os.getpid(), signal.SIGBUS)
+    return torch.utils.data.default_collate(samples)
+
+
+def test_a_worker_that_dies_of_a_bus_error_sets_the_limit_and_shared_memory_is_named():
+    settings = {"num_workers": 1, "collate_fn": collate_up_to_16}
+    options = {"batch_sizes": [8, 16, 17], "headroom": 0, "dataloader_kwargs": settings}
+    result = batchfit.torch.find_max(Limited(), dataset=pairs(200), loss_fn=LOSS, **options)
+    assert (result.batch_size, result.limited_by) == (16, "out_of_memory")
+    assert "fewer data loader workers, or enlarge /dev/shm" in " ".join(result.warnings)
 
 
 def test_a_slow_model_is_not_blamed_on_the_loader():

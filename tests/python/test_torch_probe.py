@@ -145,6 +145,14 @@ def test_an_input_fn_that_runs_out_of_data_is_limited_by_it():
     assert (result.batch_size, result.limited_by) == (10, "dataset")
 
 
+def test_an_input_fn_whose_iterator_is_used_up_gives_an_error_and_no_size():
+    batches = iter([])
+    with pytest.raises(StopIteration):
+        batchfit.torch.find_max(Limited(), lambda n: next(batches))
+    with pytest.raises(ValueError, match="nothing was learned"):
+        batchfit.torch.find_max(Limited(), lambda n: torch.tensor(list(batches)).view(0, 4))
+
+
 def test_a_model_without_its_labels_is_warned_about():
     model = Limited(5)
     model.register_forward_hook(lambda _m, _i, y: SimpleNamespace(loss=None, logits=y))
