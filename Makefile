@@ -30,7 +30,7 @@ FIXED_ADDRESSES = $$(setarch -R true 2>/dev/null && echo setarch -R)
 
 .NOTPARALLEL:
 .PHONY: build demo test test-cpp test-python test-models test-recipes test-manual test-integrations test-gpu test-packaging
-.PHONY: bench reference sanitize lint format clean packages
+.PHONY: test-faults soak bench reference sanitize lint format clean packages
 
 build: .venv/dev.stamp
 	$(LAUNCHER) $(PIP) install --verbose --no-build-isolation --no-deps --no-index \
@@ -50,7 +50,17 @@ test-cpp: build
 
 test-python: .venv/frameworks.stamp build
 	@sh scripts/install-packages.sh chromium git
-	$(BIN)/python -m pytest tests/python -m "not gpu and not models and not recipes and not manual" --numprocesses 2
+	$(BIN)/python -m pytest tests/python -m "not gpu and not faults and not models and not recipes and not manual" --numprocesses 2
+
+# Many of these tests wait, so more run than there are cores.
+test-faults: .venv/frameworks.stamp build
+	@sh scripts/install-packages.sh locales
+	$(BIN)/python -m pytest tests/python/test_faults_*.py --numprocesses 4
+
+soak: build
+	BATCHFIT_KILLS=200 BATCHFIT_FLOOD_MIB=2048 $(BIN)/python -m pytest --capture=no \
+	  tests/python/test_faults_kills.py \
+	  tests/python/test_faults_streams.py::test_an_unruly_workload_takes_bounded_memory_and_disk
 
 test-models: .venv/frameworks.stamp build
 	$(BIN)/python -m pytest tests/python -m models --numprocesses 2

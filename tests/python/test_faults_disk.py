@@ -20,6 +20,7 @@ from faults import (
     write_queue,
 )
 
+pytestmark = pytest.mark.faults
 ECHO = ("--", "echo", "{batch}0 items/s")
 
 

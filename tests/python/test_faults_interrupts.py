@@ -6,6 +6,7 @@ import pytest
 from faults import QUEUE, RATE, no_process_left, write_queue
 from processes import ids_in, state_of
 
+pytestmark = pytest.mark.faults
 # Each request to end starts a grace period, so their number is that of the periods.
 STUBBORN = """
 signal.signal(signal.SIGTERM, lambda *_: print(os.getpid(), file=open("asked", "a"), flush=True))

@@ -27,6 +27,7 @@ from faults import (
 )
 from processes import state_of, wait_until
 
+pytestmark = pytest.mark.faults
 KILLS = int(os.environ.get("BATCHFIT_KILLS", "10"))
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from faults import QUEUE, RATE, SWEEP, assert_readable, run_python, saved_trials, write_queue
 
+pytestmark = pytest.mark.faults
 NAMES = {
     "spaces": "a b  'c' %41 $x",
     "accents": "é ü 日本",

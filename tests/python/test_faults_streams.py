@@ -10,6 +10,7 @@ import pytest
 from faults import QUEUE, RATE, SWEEP, assert_readable, no_process_left, run_python, write_queue
 from processes import ids_in
 
+pytestmark = pytest.mark.faults
 MIB = 2**20
 FLOOD_MIB = int(os.environ.get("BATCHFIT_FLOOD_MIB", "128"))
 ECHO = ("--", "echo", "{batch}0 items/s")

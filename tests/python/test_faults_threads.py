@@ -11,6 +11,7 @@ from thermal_model import Machine, Plant
 import batchfit
 from batchfit import Measurement
 
+pytestmark = pytest.mark.faults
 MIB = 2**20
 
 
