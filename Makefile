@@ -30,7 +30,7 @@ FIXED_ADDRESSES = $$(setarch -R true 2>/dev/null && echo setarch -R)
 
 .NOTPARALLEL:
 .PHONY: build demo test test-cpp test-python test-models test-recipes test-manual test-integrations test-gpu test-packaging
-.PHONY: test-faults soak bench reference sanitize lint format clean packages
+.PHONY: test-faults soak bench reference sanitize fuzz lint format clean packages
 
 build: .venv/dev.stamp
 	$(LAUNCHER) $(PIP) install --verbose --no-build-isolation --no-deps --no-index \
@@ -119,6 +119,23 @@ sanitize: packages
 	  -DBATCHFIT_BUILD_TESTS=ON -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-g1
 	cmake --build build/sanitize-threads --target batchfit_concurrency_tests
 	$(FIXED_ADDRESSES) build/sanitize-threads/batchfit_concurrency_tests
+
+# For example: make fuzz FUZZ=csv FUZZ_SECONDS=60. See docs/limits.md.
+# Clang 14 cannot compile GCC's ranges.
+FUZZ ?= $(notdir $(wildcard tests/fuzz/seeds/*))
+FUZZ_SECONDS ?= 300
+FUZZ_CLANG ?= 19
+fuzz: packages
+	@sh scripts/install-packages.sh clang-$(FUZZ_CLANG) libclang-rt-$(FUZZ_CLANG)-dev llvm-$(FUZZ_CLANG)
+	$(LAUNCHER) cmake -S . -B build/fuzz -DCMAKE_CXX_COMPILER=clang++-$(FUZZ_CLANG) \
+	  -DBATCHFIT_BUILD_FUZZER=ON -DBATCHFIT_SANITIZE=ON -DBATCHFIT_BUILD_CLI=OFF \
+	  -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG="-O1 -g1"
+	cmake --build build/fuzz --target batchfit_fuzz
+	for target in $(FUZZ); do mkdir -p build/fuzz/corpus/$$target && \
+	  UBSAN_OPTIONS=print_stacktrace=1 build/fuzz/batchfit_fuzz --$$target \
+	    -max_total_time=$(FUZZ_SECONDS) -timeout=20 -max_len=4096 -print_final_stats=1 \
+	    -dict=tests/fuzz/dictionaries/$$target.dict -artifact_prefix=build/fuzz/$$target- \
+	    build/fuzz/corpus/$$target tests/fuzz/seeds/$$target || exit; done
 
 # clang-tidy needs the flags of each file on its own, and goes last as the slowest.
 # PyTorch bundles another {fmt}, so its headers are searched last.

@@ -1,6 +1,6 @@
 include(GoogleTest)
 
-batchfit_glob(test_sources tests/cpp)
+batchfit_glob(test_sources tests/cpp tests/fuzz)
 add_executable(batchfit_tests ${test_sources})
 batchfit_configure_target(batchfit_tests)
 target_link_libraries(batchfit_tests PRIVATE

@@ -37,7 +37,7 @@ constexpr Bottleneck starved{
     "Speed up decoding and loading, overlap them with the model, or use a longer input."};
 
 const Bottleneck* bottleneck_at(const SizeSummary& size) {
-  const Usage usage = usage_at(size);
+  const Usage& usage = usage_at(size);
   if (!usage.average_gpu_percent || !size.items_per_second) return nullptr;
   const double gpu = *usage.average_gpu_percent;
   const double memory = usage.average_memory_percent.value_or(0);
@@ -78,7 +78,7 @@ void find_throttling(Result& result) {
   }
   if (sizes.empty()) return;
   const SizeSummary& worst = *std::ranges::max_element(result.sizes, {}, share);
-  const Usage usage = usage_at(worst);
+  const Usage& usage = usage_at(worst);
   std::string evidence =
       formatted("At {}, the driver held the clocks down in {:.0f}% of the samples, for: {}.",
                 worst.batch_size, share(worst), fmt::join(usage.throttled_by, ", "));
@@ -122,7 +122,7 @@ void describe_energy(Result& result, const SizeSummary& answer) {
 }
 
 void find_waiting_cpu(Result& result, const SizeSummary& answer) {
-  const Usage usage = usage_at(answer);
+  const Usage& usage = usage_at(answer);
   const bool may_be_on_gpu = usage.average_gpu_percent || gpu_bytes(answer);
   if (may_be_on_gpu || usage.average_cpu_percent.value_or(100) >= 50) return;
   result.findings.push_back(
@@ -135,7 +135,7 @@ void find_waiting_cpu(Result& result, const SizeSummary& answer) {
 }  // namespace
 
 std::string describe_utilization(const SizeSummary& size) {
-  const Usage usage = usage_at(size);
+  const Usage& usage = usage_at(size);
   const auto figure = [](double average, std::optional<double> most) {
     return formatted("{:.0f}%", average) + (most ? formatted(" (at most {:.0f}%)", *most) : "");
   };

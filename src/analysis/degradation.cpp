@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <iterator>
+#include <set>
 
 #include <fmt/ranges.h>
 
@@ -21,8 +22,8 @@ struct Drop {
 };
 
 std::vector<Drop> find_drops(const std::vector<SizeSummary>& sizes, const Noise& noise) {
-  const auto timed = static_cast<int>(std::ranges::count_if(
-      sizes, [](const SizeSummary& size) { return size.items_per_second.has_value(); }));
+  const auto timed = std::ranges::count_if(
+      sizes, [](const SizeSummary& size) { return size.items_per_second.has_value(); });
   std::vector<Drop> drops;
   const SizeSummary* best = nullptr;
   for (const SizeSummary& size : sizes) {
@@ -47,18 +48,23 @@ std::string list_bytes(const std::vector<Bytes>& amounts) {
 
 // Those that the smaller size did not make. Two within a hundredth of each other are the same.
 std::vector<Bytes> new_allocations(const Drop& drop) {
-  std::vector<Bytes> fresh = large_allocations(*drop.to);
-  for (const Bytes known : large_allocations(*drop.from)) {
-    const auto same = std::ranges::find_if(
-        fresh, [&](Bytes bytes) { return std::abs(bytes - known) <= known / 100; });
-    if (same != fresh.end()) fresh.erase(same);
+  const std::vector<Bytes> amounts = large_allocations(*drop.from);
+  std::multiset<Bytes> known(amounts.begin(), amounts.end());
+  std::vector<Bytes> fresh;
+  for (const Bytes bytes : large_allocations(*drop.to)) {
+    const auto same = known.lower_bound(bytes - bytes / 101);
+    if (same != known.end() && *same - bytes <= *same / 100) {
+      known.erase(same);
+    } else {
+      fresh.push_back(bytes);
+    }
   }
   return fresh;
 }
 
 // The likelier ones first. The counters can make a cause likely, and prove none.
 std::string possible_causes(const Drop& drop, bool allocates) {
-  const Usage usage = usage_at(*drop.to);
+  const Usage& usage = usage_at(*drop.to);
   const bool on_gpu = gpu_bytes(*drop.to) || usage.max_gpu_percent.value_or(0) > 0;
   const bool nearly_full =
       usage.gpu_total_bytes && usage.max_gpu_used_bytes > *usage.gpu_total_bytes / 10 * 9;

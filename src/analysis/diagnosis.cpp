@@ -78,7 +78,7 @@ void describe_optimum(Result& result, const SizeSummary& best) {
       "optimal", false, best.batch_size, formatted("Optimal batch size: {}", best.batch_size),
       formatted("It has the highest throughput, {} {}/s.", format_rate(rate), result.unit)};
   finding.figures["items_per_second"] = rate;
-  const Usage usage = usage_at(best);
+  const Usage& usage = usage_at(best);
   if (const auto bytes = memory_bytes(best)) {
     const bool on_gpu = gpu_bytes(best).has_value();
     finding.figures["memory_bytes"] = static_cast<double>(*bytes);
@@ -107,7 +107,7 @@ void describe_optimum(Result& result, const SizeSummary& best) {
 }
 
 void find_tie(Result& result, const SizeSummary& best, double tolerance, const Noise& noise) {
-  const auto rivals = static_cast<int>(std::ranges::count_if(result.sizes, is_ranked)) - 1;
+  const auto rivals = std::ranges::count_if(result.sizes, is_ranked) - 1;
   for (const SizeSummary& size : result.sizes) {
     if (size.batch_size >= best.batch_size) return;
     if (!is_ranked(size)) continue;

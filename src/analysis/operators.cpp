@@ -1,4 +1,7 @@
 #include <algorithm>
+#include <map>
+#include <string_view>
+#include <utility>
 
 #include "analysis/findings.hpp"
 #include "core/formatted.hpp"
@@ -13,14 +16,18 @@ double total_seconds(const SizeSummary& size) {
   return total;
 }
 
-double seconds_per_item(const SizeSummary& size, const std::string& name) {
-  const auto found = std::ranges::find(size.details.operators, name, &OperatorTime::name);
-  if (found == size.details.operators.end()) return 0;
+// Of each operator.
+std::map<std::string_view, double> seconds_per_item(const SizeSummary& size) {
+  const double total = total_seconds(size);
   // The timed runs know the whole better than a profile does, unless they include a start-up.
-  if (!size.details.total_seconds && size.items_per_second && total_seconds(size) > 0) {
-    return found->seconds / total_seconds(size) / *size.items_per_second;
+  const bool is_timed = !size.details.total_seconds && size.items_per_second && total > 0;
+  const double items =
+      is_timed ? total * *size.items_per_second : static_cast<double>(size.batch_size);
+  std::map<std::string_view, double> seconds;
+  for (const OperatorTime& item : size.details.operators) {
+    seconds.emplace(item.name, item.seconds / items);
   }
-  return found->seconds / static_cast<double>(size.batch_size);
+  return seconds;
 }
 
 void list_top(Result& result, const SizeSummary& size) {
@@ -47,17 +54,23 @@ void list_growing(Result& result, const SizeSummary& largest) {
   Finding finding{"growing_operators", true, largest.batch_size,
                   "Operators whose time per item grows with the batch"};
   std::vector<std::string> parts;
-  for (const OperatorTime& item : largest.details.operators) {
-    const double now = seconds_per_item(largest, item.name);
-    const SizeSummary* best = &largest;
-    for (const SizeSummary& size : result.sizes) {
-      const double then = seconds_per_item(size, item.name);
-      if (then > 0 && then < seconds_per_item(*best, item.name)) best = &size;
+  const auto now = seconds_per_item(largest);
+  std::map<std::string_view, std::pair<double, BatchSize>> quickest;
+  for (const SizeSummary& size : result.sizes) {
+    for (const auto& [name, seconds] : seconds_per_item(size)) {
+      if (!(seconds > 0)) continue;
+      auto& best = quickest.try_emplace(name, seconds, size.batch_size).first->second;
+      best = std::min(best, {seconds, size.batch_size});
     }
-    const double growth = now / seconds_per_item(*best, item.name);
-    if (item.seconds < least_share * total_seconds(largest) || growth < clear_growth) continue;
-    parts.push_back(
-        formatted("{} {:.1f} times its time at {}", item.name, growth, best->batch_size));
+  }
+  const double total = total_seconds(largest);
+  for (const OperatorTime& item : largest.details.operators) {
+    const auto best = quickest.find(item.name);
+    if (best == quickest.end() || item.seconds < least_share * total) continue;
+    const auto [seconds, size] = best->second;
+    const double growth = now.at(item.name) / seconds;
+    if (growth < clear_growth) continue;
+    parts.push_back(formatted("{} {:.1f} times its time at {}", item.name, growth, size));
     finding.figures[item.name] = growth;
   }
   if (parts.empty()) return;

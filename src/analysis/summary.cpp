@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "analysis/usage.hpp"
+#include "core/byte_counts.hpp"
 #include "core/statistics.hpp"
 
 namespace batchfit {
@@ -55,7 +56,7 @@ void add_throughput(const Trials& trials, SizeSummary& size) {
 
 Bytes total_of(const std::vector<Arena>& arenas) {
   Bytes total = 0;
-  for (const Arena& arena : arenas) total += arena.total_bytes;
+  for (const Arena& arena : arenas) total = add_bytes(total, arena.total_bytes);
   return total;
 }
 
@@ -67,12 +68,14 @@ RunDetails typical_details(const Trials& trials) {
       .detections = median_of(trials, [](auto& trial) { return trial.details.detections; })};
   details.tail_seconds = trials.back()->details.tail_seconds;
   std::vector<Usage> usages;
+  Bytes largest_total = 0;
   for (const Trial* trial : trials) {
     const RunDetails& run = trial->details;
     details.device_bytes = std::max(details.device_bytes, run.device_bytes);
     if (run.usage) usages.push_back(*run.usage);
-    if (details.arenas.empty() || total_of(run.arenas) > total_of(details.arenas)) {
+    if (const Bytes total = total_of(run.arenas); details.arenas.empty() || total > largest_total) {
       details.arenas = run.arenas;
+      largest_total = total;
     }
     if (!run.operators.empty()) details.operators = run.operators;
   }
@@ -134,13 +137,16 @@ void answer_with(const SizeSummary& size, Result& result) {
   result.peak_bytes = size.peak_bytes;
 }
 
-Usage usage_at(const SizeSummary& size) { return size.details.usage.value_or(Usage{}); }
+const Usage& usage_at(const SizeSummary& size) {
+  static const Usage unknown;
+  return size.details.usage ? *size.details.usage : unknown;
+}
 
 std::optional<Bytes> arena_bytes(const SizeSummary& size, bool on_gpu) {
   std::optional<Bytes> total;
   for (const Arena& arena : size.details.arenas) {
     if (arena.on_gpu == on_gpu && arena.total_bytes > 0 && (on_gpu || !arena.name.empty())) {
-      total = total.value_or(0) + arena.total_bytes;
+      total = add_bytes(total.value_or(0), arena.total_bytes);
     }
   }
   return total;
@@ -186,7 +192,7 @@ Noise::Noise(const std::vector<SizeSummary>& sizes) {
 double Noise::spread() const { return is_known() ? std::sqrt(squares_ / degrees_) : 0; }
 
 double Noise::variance_of_mean(const SizeSummary& size) const {
-  const double own_degrees = size.spread ? size.runs - 1 : 0;
+  const double own_degrees = size.spread ? size.runs - 1.0 : 0;
   const double own = std::pow(size.spread.value_or(0), 2) * own_degrees;
   const double variance =
       (own + pooled_weight * spread() * spread()) / (own_degrees + pooled_weight);
@@ -200,10 +206,11 @@ std::optional<std::pair<double, double>> Noise::interval(const SizeSummary& size
 }
 
 bool Noise::excludes(double gap, const SizeSummary& one, const SizeSummary& other,
-                     int comparisons) const {
+                     std::int64_t comparisons) const {
   const double error = std::sqrt(variance_of_mean(one) + variance_of_mean(other));
   if (error == 0) return gap > 0;
-  return student_t_tail(gap / error, degrees_) < 0.05 / std::max(comparisons, 1);
+  return student_t_tail(gap / error, degrees_) <
+         0.05 / std::max(static_cast<double>(comparisons), 1.0);
 }
 
 }  // namespace batchfit

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <vector>
 
@@ -18,7 +19,7 @@ bool is_ranked(const SizeSummary& size);
 void answer_with(const SizeSummary& size, Result& result);
 
 /// With nothing set if the size was not sampled.
-Usage usage_at(const SizeSummary& size);
+const Usage& usage_at(const SizeSummary& size);
 
 /// What the GPU's arenas took, or else the workload's peak on its device.
 std::optional<Bytes> gpu_bytes(const SizeSummary& size);
@@ -43,13 +44,13 @@ class Noise {
   /// Whether a gap in log throughput between two sizes is too wide for chance, with 95% confidence
   /// over all of the `comparisons` that were made.
   [[nodiscard]] bool excludes(double gap, const SizeSummary& one, const SizeSummary& other,
-                              int comparisons) const;
+                              std::int64_t comparisons) const;
 
  private:
   [[nodiscard]] double variance_of_mean(const SizeSummary& size) const;
 
   double squares_ = 0;
-  int degrees_ = 0;
+  double degrees_ = 0;
 };
 
 }  // namespace batchfit

@@ -1,6 +1,8 @@
 #include "analysis/usage.hpp"
 
 #include <algorithm>
+#include <set>
+#include <string_view>
 #include <utility>
 
 namespace batchfit {
@@ -39,6 +41,7 @@ Usage combine(const std::vector<Usage>& parts) {
     }
     if (count > 0) whole.*field = sum / count;
   }
+  std::set<std::string_view> reasons;
   for (const Usage& part : parts) {
     const auto keep_largest = [&](auto... fields) {
       ((whole.*fields = std::max(whole.*fields, part.*fields)), ...);
@@ -47,7 +50,7 @@ Usage combine(const std::vector<Usage>& parts) {
                  &Usage::gpu_total_bytes, &Usage::max_celsius, &Usage::max_cpu_percent,
                  &Usage::max_resident_bytes);
     for (const std::string& reason : part.throttled_by) {
-      if (std::ranges::count(whole.throttled_by, reason) == 0) whole.throttled_by.push_back(reason);
+      if (reasons.insert(reason).second) whole.throttled_by.push_back(reason);
     }
   }
   return whole;

@@ -11,6 +11,7 @@
 #include "bindings/bindings.hpp"
 #include "core/formatted.hpp"
 #include "core/quantities.hpp"
+#include "core/size_grid.hpp"
 
 namespace batchfit::bindings {
 
@@ -79,6 +80,7 @@ class Argument {
     std::vector<BatchSize> sizes;
     for (const nb::handle item : items("a list of sizes")) {
       sizes.push_back(Argument(name_, item).size());
+      require_size_count(sizes.size());  // An iterator may never end.
     }
     if (sizes.empty()) throw OptionError("`batch_sizes` is empty. List sizes, or leave it out.");
     return sizes;

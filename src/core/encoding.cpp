@@ -72,7 +72,11 @@ bool is_utf16(const std::string& bytes) {
 
 std::string to_utf8(const std::string& bytes) {
   std::string text = decode(bytes);
-  while (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
+  std::size_t start = 0;
+  while (text.compare(start, byte_order_mark.size(), byte_order_mark) == 0) {
+    start += byte_order_mark.size();
+  }
+  text.erase(0, start);
   return text;
 }
 

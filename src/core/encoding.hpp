@@ -1,8 +1,11 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 
 namespace batchfit {
+
+inline constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
 
 bool is_utf16(const std::string& bytes);
 

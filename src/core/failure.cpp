@@ -70,7 +70,8 @@ FailureClassifier::FailureClassifier(const std::vector<std::string>& oom_pattern
 }
 
 std::optional<Failure> FailureClassifier::match(std::string_view line) const {
-  if (std::ranges::any_of(oom_patterns_, [&](const Regex& regex) { return regex.matches(line); })) {
+  if (std::ranges::any_of(oom_patterns_,
+                          [&](const auto& pattern) { return pattern.matches(line); })) {
     return apply({"oom_pattern", Verdict::out_of_memory, Certainty::sure, ""}, line);
   }
   const CompiledRules& compiled = compiled_rules();

@@ -8,7 +8,7 @@
 
 #include "batchfit/types.hpp"
 #include "core/failure_rules.hpp"
-#include "core/regex.hpp"
+#include "core/user_pattern.hpp"
 
 namespace batchfit {
 
@@ -58,6 +58,8 @@ class FailureClassifier {
   void read_exceptions(const std::vector<ExceptionInfo>& chain);
   [[nodiscard]] Failure classify(const Death& death = {}) const;
 
+  [[nodiscard]] const std::vector<UserPattern>& oom_patterns() const { return oom_patterns_; }
+
   /// The trial passed, so the line that looked like a failure is none, in later trials too.
   void note_pass();
   /// Forgets the evidence, for the next trial.
@@ -68,7 +70,7 @@ class FailureClassifier {
   [[nodiscard]] bool is_traceback_source(std::string_view line);
   void weigh(std::optional<Failure> found);
 
-  std::vector<Regex> oom_patterns_;
+  std::vector<UserPattern> oom_patterns_;
   std::optional<Failure> evidence_;
   /// The last error is another than the one that the evidence speaks of.
   bool superseded_ = false;

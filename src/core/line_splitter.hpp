@@ -5,13 +5,15 @@
 #include <string>
 #include <string_view>
 
+#include "core/limits.hpp"
+
 namespace batchfit {
 
 /// Cuts a stream into non-empty lines in bounded memory. A carriage return ends a line too, as
 /// progress bars use it, and an endless line comes out in overlapping pieces.
 class LineSplitter {
  public:
-  static constexpr std::size_t max_line_bytes = 65536;
+  static constexpr std::size_t max_line_bytes = limits::output_line_bytes;
 
   template <typename OnLine>
   void feed(std::string_view chunk, OnLine&& on_line) {

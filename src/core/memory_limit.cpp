@@ -4,14 +4,13 @@
 #include <cmath>
 
 #include "batchfit/errors.hpp"
+#include "core/byte_counts.hpp"
 #include "core/formatted.hpp"
 #include "core/quantities.hpp"
 #include "core/text.hpp"
 
 namespace batchfit {
 namespace {
-
-constexpr double most_bytes = 0x1p62;
 
 [[noreturn]] void refuse(std::string_view given, std::string_view problem) {
   throw OptionError(
@@ -23,7 +22,7 @@ constexpr double most_bytes = 0x1p62;
 double checked_bytes(double bytes, std::string_view given) {
   if (!std::isfinite(bytes) || bytes <= 0) refuse(given, "is not a positive amount");
   if (bytes <= 1) refuse(given, "looks like a share, but a bare number is bytes");
-  return std::floor(std::min(bytes, most_bytes));
+  return std::floor(std::min(bytes, static_cast<double>(most_bytes)));
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include "batchfit/errors.hpp"
 #include "core/formatted.hpp"
+#include "core/limits.hpp"
 #include "core/regex.hpp"
 #include "core/size_grid.hpp"
 #include "core/text.hpp"
@@ -51,6 +52,13 @@ void require_size(std::string_view name, BatchSize size) {
   if (size < 1 || size > largest_size) {
     throw OptionError(formatted("`{}` must be from 1 to {}, not {}.", name, largest_size, size));
   }
+}
+
+void require_size_count(std::uint64_t count) {
+  if (count <= limits::listed_sizes) return;
+  throw OptionError(formatted(
+      "`batch_sizes` lists more than {} sizes. Use `low`, `high` and `multiple_of` instead.",
+      limits::listed_sizes));
 }
 
 std::optional<Objective> objective_named(std::string_view name) {

@@ -4,26 +4,45 @@
 #include <array>
 #include <charconv>
 #include <cmath>
+#include <cstdlib>
 #include <initializer_list>
 #include <utility>
 
 #include "batchfit/errors.hpp"
 #include "core/formatted.hpp"
+#include "core/limits.hpp"
+#include "core/size_grid.hpp"
 #include "core/text.hpp"
 
 namespace batchfit {
 namespace {
 
-constexpr std::int64_t max_listed_sizes = 100'000;
+constexpr std::string_view decimal_digits = "0123456789";
 
-template <typename Number>
-std::optional<Number> parse_whole_text(std::string_view text) {
-  text = trim(text);
-  if (text.starts_with('+')) text.remove_prefix(1);
-  Number value{};
-  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc{} || stop != text.data() + text.size()) return std::nullopt;
-  return value;
+// Takes a sign off the front, and tells whether it was a minus.
+bool take_sign(std::string_view& text) {
+  const bool is_minus = text.starts_with('-');
+  if (is_minus || text.starts_with('+')) text.remove_prefix(1);
+  return is_minus;
+}
+
+std::string_view take_digits(std::string_view& text) {
+  const std::string_view taken = text.substr(0, text.find_first_not_of(decimal_digits));
+  text.remove_prefix(taken.size());
+  return taken;
+}
+
+// Of what follows a number's digits, such as "e-3" or nothing.
+std::optional<std::int64_t> parse_exponent(std::string_view text) {
+  if (text.empty()) return 0;
+  if (!text.starts_with('e') && !text.starts_with('E')) return std::nullopt;
+  text.remove_prefix(1);
+  const bool is_negative = take_sign(text);
+  const std::string_view figures = take_digits(text);
+  if (figures.empty() || !text.empty()) return std::nullopt;
+  constexpr std::int64_t past_any_number = 1'000'000'000;
+  const auto exponent = std::min(parse_integer(figures).value_or(past_any_number), past_any_number);
+  return is_negative ? -exponent : exponent;
 }
 
 struct Unit {
@@ -36,14 +55,15 @@ std::optional<double> parse_with_unit(std::string_view text, std::initializer_li
   const auto number = parse_number(text.substr(0, number_end));
   const std::string name = to_lower(trim(text.substr(number_end)));
   const auto* unit = std::ranges::find(units, name, &Unit::name);
-  if (!number || unit == units.end()) return std::nullopt;
+  if (!number || unit == units.end() || !std::isfinite(*number * unit->scale)) return std::nullopt;
   return *number * unit->scale;
 }
 
 // Whether every comma is followed by exactly three digits, and the number has no leading zero.
 bool commas_group_thousands(std::string_view text) {
   for (auto at = text.find(','); at != std::string_view::npos; at = text.find(',', at + 1)) {
-    if (std::min(text.find_first_not_of("0123456789", at + 1), text.size()) != at + 4) return false;
+    if (std::min(text.find_first_not_of(decimal_digits, at + 1), text.size()) != at + 4)
+      return false;
   }
   return !text.starts_with('0');
 }
@@ -61,11 +81,7 @@ void append_sizes(std::string_view entry, std::vector<BatchSize>& sizes) {
   }
   const BatchSize step = colons == 2 ? parts[2] : 1;
   const BatchSize count = colons == 0 ? 1 : (parts[1] - parts[0]) / step + 1;
-  if (count > max_listed_sizes - std::ssize(sizes)) {
-    throw OptionError(formatted(
-        "`batch_sizes` lists more than {} sizes. Use `low`, `high` and `multiple_of` instead.",
-        max_listed_sizes));
-  }
+  require_size_count(sizes.size() + static_cast<std::uint64_t>(count));
   for (BatchSize index = 0; index < count; ++index) sizes.push_back(parts[0] + index * step);
 }
 
@@ -76,13 +92,33 @@ std::string three_digits(double value) {
 
 }  // namespace
 
+// Apple's libc++ has no from_chars for a double, and strtod takes the locale's decimal mark. So
+// strtod is given no mark: 1.25 becomes 125e-2.
 std::optional<double> parse_number(std::string_view text) {
-  const auto value = parse_whole_text<double>(text);
-  return value && std::isfinite(*value) ? value : std::nullopt;
+  text = trim(text);
+  const bool is_negative = take_sign(text);
+  std::string figures(take_digits(text));
+  const auto whole_digits = std::ssize(figures);
+  if (text.starts_with('.')) {
+    text.remove_prefix(1);
+    figures += take_digits(text);
+  }
+  const auto exponent = parse_exponent(text);
+  if (figures.empty() || !exponent) return std::nullopt;
+  const bool is_zero = figures.find_first_not_of('0') == std::string::npos;
+  figures += "e" + std::to_string(*exponent + whole_digits - std::ssize(figures));
+  const double value = std::strtod(figures.c_str(), nullptr);
+  if (!std::isfinite(value) || (value == 0 && !is_zero)) return std::nullopt;
+  return is_negative ? -value : value;
 }
 
 std::optional<std::int64_t> parse_integer(std::string_view text) {
-  return parse_whole_text<std::int64_t>(text);
+  text = trim(text);
+  if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
+  std::int64_t value = 0;
+  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc{} || stop != text.data() + text.size()) return std::nullopt;
+  return value;
 }
 
 std::optional<double> parse_printed_number(std::string_view text) {
@@ -94,7 +130,10 @@ std::optional<double> parse_printed_number(std::string_view text) {
   const bool points_group = comma != std::string::npos && plain.find('.') < comma;
   if (points_group) plain = replace_all(plain, ".", "");
   plain = replace_all(plain, ",", !points_group && commas_group_thousands(plain) ? "" : ".");
-  return parse_with_unit(plain, {{"", 1}, {"k", 1e3}, {"m", 1e6}, {"g", 1e9}});
+  const auto value = parse_with_unit(plain, {{"", 1}, {"k", 1e3}, {"m", 1e6}, {"g", 1e9}});
+  if (!value || *value == 0) return value;
+  const double size = std::abs(*value);
+  return std::max(size, 1 / size) <= limits::printed_figure ? value : std::nullopt;
 }
 
 std::optional<double> parse_bytes(std::string_view text) {

@@ -7,8 +7,9 @@
 
 namespace batchfit {
 
-/// A Perl-style regular expression over bytes. Its memory and time for one match are bounded,
-/// so no line can overflow the stack. Copies share the compiled form, and it is thread-safe.
+/// A Perl-style regular expression over bytes. Copies share the compiled form, and it is
+/// thread-safe. A search has bounded memory, and work in proportion to the text. Where that is not
+/// enough it ends, with the matches so far, and sets `gave_up`.
 class Regex {
  public:
   enum class Case { sensitive, insensitive };
@@ -16,10 +17,11 @@ class Regex {
   /// Throws OptionError, naming `option`, if the pattern is malformed.
   Regex(std::string_view pattern, std::string_view option, Case letter_case = Case::sensitive);
 
-  [[nodiscard]] bool matches(std::string_view text) const;
+  [[nodiscard]] bool matches(std::string_view text, bool* gave_up = nullptr) const;
 
   /// What each match in `text` captured in the first group that took part.
-  [[nodiscard]] std::vector<std::string_view> captures(std::string_view text) const;
+  [[nodiscard]] std::vector<std::string_view> captures(std::string_view text,
+                                                       bool* gave_up = nullptr) const;
   [[nodiscard]] std::optional<std::string_view> last_capture(std::string_view text) const;
   /// What the first match captured in the group (?<name>...), if the pattern has one.
   [[nodiscard]] std::optional<std::string_view> named_capture(std::string_view text,
@@ -28,7 +30,8 @@ class Regex {
   [[nodiscard]] bool has_group() const;
 
  private:
-  class Compiled;
+  struct Compiled;
+  class Scan;
   std::shared_ptr<const Compiled> compiled_;
 };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <vector>
 
@@ -12,6 +13,9 @@ inline constexpr BatchSize largest_size = 1'099'511'627'776;  // 2^40
 
 /// Throws OptionError unless `size` is from 1 to that.
 void require_size(std::string_view name, BatchSize size);
+
+/// Throws OptionError if `batch_sizes` cannot have that many.
+void require_size_count(std::uint64_t count);
 
 /// The sizes that the options allow, in order. Never empty.
 class SizeGrid {

@@ -28,9 +28,9 @@ double student_t_95(double degrees_of_freedom) {
 }
 
 // The finite series of Abramowitz and Stegun, 26.7.3 and 26.7.4.
-double student_t_tail(double t, int degrees_of_freedom) {
-  constexpr int as_good_as_normal = 1000;
-  const int degrees = std::clamp(degrees_of_freedom, 1, as_good_as_normal);
+double student_t_tail(double t, double degrees_of_freedom) {
+  constexpr double as_good_as_normal = 1000;
+  const auto degrees = static_cast<int>(std::clamp(degrees_of_freedom, 1.0, as_good_as_normal));
   const double angle = std::atan(t / std::sqrt(degrees));
   const double cosine = std::cos(angle);
   const int odd = degrees % 2;

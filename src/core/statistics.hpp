@@ -13,7 +13,7 @@ double percentile(std::vector<double> values, double percent);
 double student_t_95(double degrees_of_freedom);
 
 /// The chance that Student's t is above `t`.
-double student_t_tail(double t, int degrees_of_freedom);
+double student_t_tail(double t, double degrees_of_freedom);
 
 /// E[max(0, Z - threshold)] for a standard normal Z.
 double expected_excess(double threshold);

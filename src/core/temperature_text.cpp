@@ -36,7 +36,7 @@ std::optional<double> highest(const Regex& pattern, std::string_view line) {
 std::optional<double> parse_temperature(std::string_view text) {
   static const Regex celsius = with_unit("C(?:elsius)?");
   static const Regex fahrenheit = with_unit("F(?:ahrenheit)?");
-  static const Regex bare(formatted(R"({}(?![\w.]*\w))", number), "");
+  static const Regex bare(formatted(R"({}(?!\.*\w))", number), "");
   const std::string plain = strip_escapes(text);
   std::optional<double> marked;
   std::optional<double> unmarked;

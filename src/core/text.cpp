@@ -107,11 +107,12 @@ std::string printable(std::string_view text) {
 std::string one_line(std::string_view text, std::size_t max_bytes) {
   std::string line = replace_all(trim(printable(text)), "\n", " ");
   if (line.size() <= max_bytes) return line;
-  std::size_t head = max_bytes / 2;
+  constexpr std::string_view gap = " ... ";
+  std::size_t head = (max_bytes - gap.size()) / 2;
   std::size_t tail = line.size() - head;
   while (head > 0 && is_continuation(line[head])) --head;
   while (tail < line.size() && is_continuation(line[tail])) ++tail;
-  return line.substr(0, head) + " ... " + line.substr(tail);
+  return line.substr(0, head).append(gap).append(line, tail);
 }
 
 }  // namespace batchfit

@@ -106,6 +106,7 @@ std::string render_articles(const Result& result) {
 
 std::string render_sizes(const Result& result) {
   const std::vector<SizeColumn> columns = size_columns(result);
+  const Texts remarks = size_remarks(result);
   Texts titles{"batch"};
   for (const SizeColumn& column : columns) titles.push_back(column.title);
   titles.insert(titles.end(), {"runs", "remark"});
@@ -114,8 +115,7 @@ std::string render_sizes(const Result& result) {
     const SizeSummary& size = result.sizes[index];
     Texts cells{std::to_string(size.batch_size)};
     for (const SizeColumn& column : columns) cells.push_back(column.cells[index]);
-    cells.insert(cells.end(),
-                 {size.runs > 0 ? std::to_string(size.runs) : "-", remark_on(size, result)});
+    cells.insert(cells.end(), {size.runs > 0 ? std::to_string(size.runs) : "-", remarks[index]});
     const char* style = size.outcome.value_or(Outcome::ok) != Outcome::ok ? "failed" : "";
     rows += row("td", cells, size.batch_size == result.batch_size ? "answer" : style);
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <map>
 #include <set>
 
 #include "analysis/summary.hpp"
@@ -114,17 +115,20 @@ Chart trade_chart(const Results& results) {
     Chart::Series& series =
         chart.series.emplace_back(Chart::Series{results.size() > 1 ? name : ""});
     BatchSize last_size = 0;
+    // The last trial's throughput, and the steps of them all.
+    std::map<BatchSize, std::pair<Value, std::int64_t>> runs;
+    for (const Trial& trial : result.trials) {
+      auto& [rate, steps] = runs[trial.batch_size];
+      rate = trial.items_per_second;
+      steps += trial.steps;
+    }
     for (const SizeSummary& size : result.sizes) {
-      Value rate = size.items_per_second;
-      int steps = 0;
-      for (const Trial& trial : result.trials) {
-        if (trial.batch_size != size.batch_size) continue;
-        steps += trial.steps;
-        if (!size.items_per_second) rate = trial.items_per_second;
-      }
+      const auto [last_rate, steps] = runs[size.batch_size];
+      const Value rate = size.items_per_second ? size.items_per_second : last_rate;
       const Value tail = size.details.tail_seconds;
       // A bisection leaves a crowd of sizes just over the limit.
-      const bool crowds = size.outcome != Outcome::ok && 4 * size.batch_size < 5 * last_size;
+      const bool crowds = size.outcome != Outcome::ok && static_cast<double>(size.batch_size) <
+                                                             1.25 * static_cast<double>(last_size);
       if (!rate || !tail || crowds || *tail > 3 * *first.max_latency) continue;
       series.points.push_back(
           {*rate,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <map>
 
 #include "analysis/summary.hpp"
 #include "core/formatted.hpp"
@@ -47,17 +48,23 @@ std::vector<SizeColumn> size_columns(const Result& result) {
   return columns;
 }
 
-std::string remark_on(const SizeSummary& size, const Result& result) {
-  if (!size.outcome) return result.limited_by || result.batch_size == 0 ? "skipped" : "not run yet";
-  if (size.outcome != Outcome::ok) return std::string(to_string(*size.outcome));
-  if (size.batch_size == result.batch_size) return "answer";
-  if (size.batch_size == result.fastest_batch_size) return "fastest";
+std::vector<std::string> size_remarks(const Result& result) {
+  std::map<BatchSize, std::string_view> parts{{result.batch_size, "answer"}};
+  if (result.fastest_batch_size) parts.emplace(*result.fastest_batch_size, "fastest");
   for (const Finding& finding : result.findings) {
-    if (finding.batch_size != size.batch_size) continue;
-    if (finding.kind == "tie") return "ties";
-    if (finding.kind == "degradation") return "degrades";
+    if (finding.kind == "tie") parts.emplace(finding.batch_size, "ties");
+    if (finding.kind == "degradation") parts.emplace(finding.batch_size, "degrades");
   }
-  return "";
+  const char* unrun = result.limited_by || result.batch_size == 0 ? "skipped" : "not run yet";
+  std::vector<std::string> remarks;
+  for (const SizeSummary& size : result.sizes) {
+    if (size.outcome == Outcome::ok) {
+      remarks.emplace_back(parts[size.batch_size]);
+    } else {
+      remarks.emplace_back(size.outcome ? to_string(*size.outcome) : unrun);
+    }
+  }
+  return remarks;
 }
 
 }  // namespace batchfit

@@ -17,7 +17,7 @@ struct SizeColumn {
 /// unknown is left out.
 std::vector<SizeColumn> size_columns(const Result& result);
 
-/// Its failure, that it was skipped, or its part in the answer. May be empty.
-std::string remark_on(const SizeSummary& size, const Result& result);
+/// For each size: its failure, that it was skipped, or its part in the answer. May be empty.
+std::vector<std::string> size_remarks(const Result& result);
 
 }  // namespace batchfit

@@ -48,6 +48,7 @@ std::string render_size_table(const Result& result, const Style& style) {
     }
   }
 
+  const std::vector<std::string> remarks = size_remarks(result);
   std::string text = style.paint(Ink::bold, heading) + "\n";
   for (std::size_t index = 0; index < rows.size(); ++index) {
     const SizeSummary& size = result.sizes[index];
@@ -55,7 +56,7 @@ std::string render_size_table(const Result& result, const Style& style) {
         size.items_per_second ? style.bar(*size.items_per_second / best_rate, bar_width) + " " : "";
     Ink ink = size.batch_size == result.batch_size ? Ink::green : Ink::cyan;
     if (size.outcome != Outcome::ok) ink = size.outcome ? Ink::red : Ink::faint;
-    text += rows[index] + "  " + style.paint(ink, trim(chart + remark_on(size, result))) + "\n";
+    text += rows[index] + "  " + style.paint(ink, trim(chart + remarks[index])) + "\n";
   }
   return text + "\n";
 }

@@ -17,7 +17,7 @@ using Ink = Style::Ink;
 // All the trials of one size.
 struct Row {
   Outcome outcome = Outcome::ok;
-  int steps = 0;
+  std::int64_t steps = 0;
   std::optional<double> seconds;
   std::optional<double> rate;
   std::optional<Bytes> peak_bytes;

@@ -9,6 +9,7 @@
 #include "batchfit/errors.hpp"
 #include "core/failure.hpp"
 #include "core/formatted.hpp"
+#include "core/limits.hpp"
 #include "core/quantities.hpp"
 #include "search/judge.hpp"
 #include "search/latency.hpp"
@@ -16,8 +17,6 @@
 
 namespace batchfit {
 namespace {
-
-constexpr std::size_t most_sizes = 1000;
 
 SearchContext sweep_context(const Options& options, WarmUp warm_up) {
   if (options.batch_sizes.empty()) {
@@ -63,10 +62,10 @@ SweepOrder::SweepOrder(const Options& options, WarmUp warm_up, const std::vector
   for (std::optional size = context_.grid.first(); size; size = context_.grid.above(*size)) {
     sizes_.push_back(*size);
   }
-  if (sizes_.size() > most_sizes) {
+  if (sizes_.size() > limits::swept_sizes) {
     throw OptionError(formatted(
         "`batch_sizes` has {} sizes, and a sweep takes up to {}. Use a larger step, or tune.",
-        sizes_.size(), most_sizes));
+        sizes_.size(), limits::swept_sizes));
   }
   for (const Trial& trial : earlier) context_.log.add({trial.batch_size}, replay(trial));
   plan();

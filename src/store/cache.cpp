@@ -7,11 +7,13 @@
 
 #include "batchfit/version.hpp"
 #include "core/formatted.hpp"
+#include "core/limits.hpp"
 #include "core/quantities.hpp"
 #include "platform/files.hpp"
 #include "platform/system.hpp"
 #include "store/format_version.hpp"
 #include "store/json.hpp"
+#include "store/json_text.hpp"
 #include "store/result_json.hpp"
 #include "store/text_file.hpp"
 
@@ -23,8 +25,6 @@ namespace fs = std::filesystem;
 constexpr std::string_view prefix = "batchfit-";
 constexpr std::string_view suffix = ".json";
 constexpr std::size_t hash_digits = 16;
-// Entries take a few KiB.
-constexpr std::uintmax_t largest_entry = 16 * mebibyte;
 
 // The entry holds the whole key, so a clash is a miss.
 std::string file_name(const std::string& key, const std::string& setting) {
@@ -60,7 +60,7 @@ Json entry_json(const CacheEntry& entry) {
 
 Cache::Item read_item(const fs::path& file) {
   std::error_code error;
-  if (fs::file_size(file, error) > largest_entry || error) return {file};
+  if (fs::file_size(file, error) > limits::cache_entry_bytes || error) return {file};
   try {
     const Json json = parse_json(read_text_file(file), file);
     auto refusal = version_refusal(json, CacheEntry::schema_version);

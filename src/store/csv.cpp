@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/formatted.hpp"
+#include "core/limits.hpp"
 #include "core/quantities.hpp"
 #include "core/text.hpp"
 #include "store/text_file.hpp"
@@ -33,23 +34,45 @@ class Splitter {
  public:
   Splitter(std::string_view text, char delimiter) : rest_(text), delimiter_(delimiter) {}
 
+  /// Those before the first problem.
   std::vector<Row> rows() {
     std::vector<Row> rows;
-    while (!rest_.empty()) {
-      Row row{line_};
-      do {
-        row.cells.push_back(cell());
-      } while (skip({&delimiter_, 1}));
-      if (skip("\r\n") || skip("\n") || skip("\r")) ++line_;
-      if (!std::ranges::all_of(row.cells, &std::string::empty)) rows.push_back(std::move(row));
+    while (!rest_.empty() && !problem) {
+      Row next = row();
+      if (std::ranges::all_of(next.cells, &std::string::empty)) continue;
+      if (rows.size() > limits::records) note(next.line, too_many(limits::records, "rows"));
+      rows.push_back(std::move(next));
     }
     return rows;
   }
 
-  /// The line of a quote that is never closed.
-  std::optional<std::size_t> open_quote;
+  /// With its line.
+  std::optional<std::pair<std::size_t, std::string>> problem;
 
  private:
+  static std::string too_many(std::size_t most, std::string_view what) {
+    return formatted("there are more than {} {}. Keep those of one sweep", most, what);
+  }
+
+  void note(std::size_t line, std::string text) {
+    if (!problem) problem.emplace(line, std::move(text));
+  }
+
+  Row row() {
+    Row next{line_};
+    const std::size_t left = rest_.size();
+    do {
+      next.cells.push_back(cell());
+      if (++cells_ > limits::values) note(next.line, too_many(limits::values, "cells"));
+      if (left - rest_.size() > limits::line_bytes) {
+        note(next.line, formatted("the row is over {}. Check its quotes, and that this is a table",
+                                  format_bytes(limits::line_bytes)));
+      }
+    } while (!problem && skip({&delimiter_, 1}));
+    if (skip("\r\n") || skip("\n") || skip("\r")) ++line_;
+    return next;
+  }
+
   bool skip(std::string_view start) {
     if (!rest_.starts_with(start)) return false;
     rest_.remove_prefix(start.size());
@@ -61,7 +84,7 @@ class Splitter {
     rest_.remove_prefix(std::min(rest_.find_first_not_of(' '), rest_.size()));
     for (bool quoted = skip("\""); quoted; quoted = skip("\"")) {
       const auto end = rest_.find('"');
-      if (end == npos) open_quote = line_;
+      if (end == npos) note(line_, "a quote is never closed");
       const std::string_view part = rest_.substr(0, end);
       line_ += static_cast<std::size_t>(std::ranges::count(part, '\n'));
       rest_.remove_prefix(std::min(part.size() + 1, rest_.size()));
@@ -77,6 +100,7 @@ class Splitter {
   std::string_view rest_;
   char delimiter_;
   std::size_t line_ = 1;
+  std::size_t cells_ = 0;
 };
 
 // Without what spreadsheets put around and among a number's digits.
@@ -154,7 +178,7 @@ std::string text_cell(std::string_view text) {
 
 CsvTable::CsvTable(std::string_view text, std::filesystem::path file, std::string_view key)
     : file_(std::move(file)) {
-  std::optional<std::size_t> open_quote;
+  decltype(Splitter::problem) problem;
   for (const char delimiter : {',', ';', '\t', '|'}) {
     Splitter splitter(text, delimiter);
     std::vector<Row> rows = splitter.rows();
@@ -163,34 +187,38 @@ CsvTable::CsvTable(std::string_view text, std::filesystem::path file, std::strin
           std::ranges::count_if(row.cells, [](auto& cell) { return !cell.empty(); });
       return filled > 1 && std::ranges::count(row.cells, plain_name(key), plain_name) > 0;
     });
-    open_quote = open_quote ? open_quote : splitter.open_quote;
+    // A problem may only show that the delimiter is the wrong one.
+    if (!problem || header != rows.end()) problem = splitter.problem;
     if (header == rows.end()) continue;
-    open_quote = splitter.open_quote;
-    if (open_quote) break;
+    if (problem) break;
     delimiter_ = delimiter;
     const auto index = static_cast<std::size_t>(header - rows.begin());
     take_rows(std::move(rows), index);
     find_decimal_mark();
     return;
   }
-  if (open_quote) refuse_file(file_, *open_quote, "a quote is never closed");
+  if (problem) refuse_file(file_, problem->first, problem->second);
   refuse_file(file_, 1, formatted("no line is a header with the column {}", key));
 }
 
 void CsvTable::take_rows(std::vector<Row> rows, std::size_t header) {
   header_line_ = rows[header].line;
-  std::ranges::transform(rows[header].cells, std::back_inserter(header_), plain_name);
+  std::vector<std::string> names;
+  for (const std::string& cell : rows[header].cells) {
+    names.push_back(plain_name(cell));
+    columns_.try_emplace(names.back(), names.size() - 1);
+  }
   for (std::size_t index = header + 1; index < rows.size(); ++index) {
     Row& row = rows[index];
     // Files that were joined repeat their header.
-    if (std::ranges::equal(row.cells, header_, {}, plain_name) || row.cells[0].starts_with('#')) {
+    if (std::ranges::equal(row.cells, names, {}, plain_name) || row.cells[0].starts_with('#')) {
       continue;
     }
-    while (row.cells.size() > header_.size() && row.cells.back().empty()) row.cells.pop_back();
-    if (row.cells.size() > header_.size()) {
+    while (row.cells.size() > names.size() && row.cells.back().empty()) row.cells.pop_back();
+    if (row.cells.size() > names.size()) {
       refuse(row, formatted("it has {} cells, and the header {}. Put quotes around a cell that "
                             "holds a '{}'",
-                            row.cells.size(), header_.size(), delimiter_));
+                            row.cells.size(), names.size(), delimiter_));
     }
     rows_.push_back(std::move(row));
   }
@@ -210,9 +238,8 @@ void CsvTable::find_decimal_mark() {
 }
 
 std::optional<std::size_t> CsvTable::index_of(std::string_view column) const {
-  const auto found = std::ranges::find(header_, plain_name(column));
-  if (found == header_.end()) return std::nullopt;
-  return found - header_.begin();
+  const auto found = columns_.find(plain_name(column));
+  return found != columns_.end() ? std::optional(found->second) : std::nullopt;
 }
 
 std::string_view CsvTable::text(const Row& row, std::string_view column) const {

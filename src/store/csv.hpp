@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -51,7 +52,8 @@ class CsvTable {
 
   std::filesystem::path file_;
   char delimiter_ = ',';
-  std::vector<std::string> header_;
+  /// The first column of each name.
+  std::map<std::string, std::size_t> columns_;
   std::size_t header_line_ = 0;
   std::vector<Row> rows_;
   /// As the cells that can be read only one way show it. Unset if none does, or they disagree.

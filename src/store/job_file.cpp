@@ -2,9 +2,13 @@
 
 #include <map>
 #include <set>
+#include <utility>
 
 #include "batchfit/errors.hpp"
+#include "core/encoding.hpp"
 #include "core/formatted.hpp"
+#include "core/limits.hpp"
+#include "core/quantities.hpp"
 #include "core/regex.hpp"
 #include "core/shell_words.hpp"
 #include "core/text.hpp"
@@ -23,14 +27,14 @@ struct Line {
 
 // Without blank lines and comments. A last word that is a backslash joins a line to the next;
 // the end of a Windows path does not.
-std::vector<Line> lines_of(const std::string& content) {
+std::vector<Line> lines_of(const std::string& content, const std::filesystem::path& file) {
   const std::string text = replace_all(replace_all(content, "\r\n", "\n"), "\r", "\n");
   std::vector<Line> lines;
   bool continued = false;
   for (std::size_t start = 0, number = 1; start < text.size(); ++number) {
     const std::size_t end = std::min(text.find('\n', start), text.size());
     // Files that were joined keep the byte-order mark of each, and old editors end with Ctrl-Z.
-    const std::string whole = replace_all(text.substr(start, end - start), "\xEF\xBB\xBF", "");
+    const std::string whole = replace_all(text.substr(start, end - start), byte_order_mark, "");
     const std::string_view line = trim(whole);
     start = end + 1;
     if (!continued && (line.empty() || line.starts_with('#') || line == "\x1a")) continue;
@@ -38,6 +42,16 @@ std::vector<Line> lines_of(const std::string& content) {
     continued = line == "\\" || line.ends_with(" \\") || line.ends_with("\t\\");
     lines.back().text.append(lines.back().text.empty() ? "" : " ");
     lines.back().text.append(trim(line.substr(0, line.size() - (continued ? 1 : 0))));
+    if (lines.back().text.size() > limits::line_bytes) {
+      refuse_file(file, lines.back().number,
+                  formatted("the job is over {}, which is more than a program can be given. Pass "
+                            "its data in a file",
+                            format_bytes(limits::line_bytes)));
+    }
+    if (lines.size() > limits::records) {
+      refuse_file(file, number,
+                  formatted("there are more than {} jobs. Split the file", limits::records));
+    }
   }
   return lines;
 }
@@ -70,14 +84,30 @@ std::vector<std::string> arguments_of(std::string_view command, bool shell) {
   return words;
 }
 
+// The index of each job without a name, and the stem of the one that it gets.
+using Stems = std::vector<std::pair<std::size_t, std::string>>;
+
+void name_the_rest(std::vector<Job>& jobs, const Stems& unnamed,
+                   std::map<std::string, std::size_t> taken) {
+  std::map<std::string, int> uses;
+  for (const auto& [index, stem] : unnamed) {
+    std::string& name = jobs[index].name;
+    while (name.empty() || !taken.emplace(name, 0).second) {
+      const int use = ++uses[stem];
+      name = use == 1 ? stem : formatted("{}+{}", stem, use);
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<Job> read_job_file(const std::filesystem::path& file, bool shell) {
   const std::filesystem::path shown = file == "-" ? "The standard input" : file;
   std::vector<Job> jobs;
+  std::size_t words = 0;
   std::map<std::string, std::size_t> given_names;
-  std::vector<std::pair<std::size_t, std::string>> unnamed;
-  for (const auto& [number, text] : lines_of(read_job_text(file))) {
+  Stems unnamed;
+  for (const auto& [number, text] : lines_of(read_job_text(file), shown)) {
     static const Regex label(R"(^([^\s'"]*)\s*:(?:\s|$))", "");
     const bool is_named = label.matches(text) && !text.starts_with(':');
     const std::string name(is_named ? label.last_capture(text).value_or("") : "");
@@ -91,6 +121,11 @@ std::vector<Job> read_job_file(const std::filesystem::path& file, bool shell) {
       const std::string_view problem = error.what();
       refuse_file(shown, number, problem.substr(0, problem.size() - 1));
     }
+    words += jobs.back().argv.size();
+    if (words > limits::values) {
+      refuse_file(shown, number,
+                  formatted("there are more than {} words. Split the file", limits::values));
+    }
     if (!is_named) {
       unnamed.emplace_back(jobs.size() - 1, name_for(command));
     } else if (const auto [first, is_new] = given_names.emplace(name, number); !is_new) {
@@ -102,14 +137,7 @@ std::vector<Job> read_job_file(const std::filesystem::path& file, bool shell) {
   }
   if (jobs.empty()) refuse_file(shown, 0, "it has no job. Put a command on each line");
 
-  std::map<std::string, int> uses;
-  for (const auto& [index, stem] : unnamed) {
-    std::string& name = jobs[index].name;
-    while (name.empty() || !given_names.emplace(name, 0).second) {
-      const int use = ++uses[stem];
-      name = use == 1 ? stem : formatted("{}+{}", stem, use);
-    }
-  }
+  name_the_rest(jobs, unnamed, std::move(given_names));
   return jobs;
 }
 

@@ -12,7 +12,7 @@
 #include "core/text.hpp"
 #include "platform/files.hpp"
 #include "store/format_version.hpp"
-#include "store/json.hpp"
+#include "store/json_text.hpp"
 #include "store/percent_code.hpp"
 #include "store/text_file.hpp"
 
@@ -23,6 +23,15 @@ namespace fs = std::filesystem;
 
 constexpr const char* journal_name = ".batchfit-jobs.jsonl";
 constexpr int journal_version = 1;
+
+// Null for a damaged line, as a crash leaves one. That only makes its job run again.
+Json entry_in(std::string_view line) {
+  try {
+    return parse_json(line, journal_name);
+  } catch (const OptionError&) {
+    return {};
+  }
+}
 
 }  // namespace
 
@@ -70,8 +79,7 @@ JobLogs::JobLogs(fs::path folder, const fs::path& working_folder)
   bool is_torn = false;
   for (std::string line; std::getline(journal, line);) {
     is_torn = journal.eof();
-    // A line that a crash cut short only makes its job run again.
-    const Json entry = Json::parse(line, nullptr, false);
+    const Json entry = entry_in(line);
     if (const auto refusal = version_refusal(entry, journal_version, "version")) {
       refuse_file(folder_ / journal_name, 0, *refusal + ", or name another `log_dir`");
     }

@@ -1,12 +1,16 @@
 #include "store/result_json.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <concepts>
+#include <limits>
 #include <stdexcept>
 #include <type_traits>
 
 #include "batchfit/version.hpp"
+#include "core/byte_counts.hpp"
 #include "core/formatted.hpp"
+#include "core/limits.hpp"
 #include "core/text.hpp"
 #include "store/format_version.hpp"
 
@@ -215,12 +219,17 @@ Json written(const Value& value) {
 
 template <typename Value>
 void read_number(const Json& json, Value& value) {
-  // Nothing is near these, and sums of such figures still cannot overflow.
-  constexpr double most = std::same_as<Value, int> ? 1e9 : 0x1p55;
-  if (const auto number = json.get<double>(); std::abs(number) > most && std::integral<Value>) {
+  // Windows' exit codes fill an int. One larger figure can still be taken from another.
+  constexpr bool is_int = std::same_as<Value, int>;
+  constexpr double least = is_int ? std::numeric_limits<int>::min() : -0x1p55;
+  constexpr auto most = static_cast<double>(is_int ? std::numeric_limits<int>::max() : most_bytes);
+  if (const auto number = json.get<double>();
+      std::integral<Value> && (number < least || number > most)) {
     throw std::invalid_argument(formatted("{:g} is out of range", number));
   }
   json.get_to(value);
+  // The double above is rounded.
+  if constexpr (std::same_as<Value, Bytes>) value = std::min(value, most_bytes);
 }
 
 template <typename Value>
@@ -272,6 +281,7 @@ Result result_from(const Json& json) {
   }
   Result result;
   read_into(json, result);
+  result.unit = one_line(result.unit, limits::unit_bytes);
   return result;
 }
 

@@ -15,6 +15,7 @@
 #include "platform/files.hpp"
 #include "platform/system.hpp"
 #include "store/format_version.hpp"
+#include "store/json_text.hpp"
 #include "store/percent_code.hpp"
 #include "store/sweep_csv.hpp"
 #include "store/text_file.hpp"

@@ -6,6 +6,7 @@
 #include "analysis/usage.hpp"
 #include "batchfit/errors.hpp"
 #include "core/text.hpp"
+#include "store/json_text.hpp"
 #include "store/result_json.hpp"
 #include "store/run_folder.hpp"
 #include "store/sweep_csv.hpp"

@@ -10,7 +10,9 @@
 
 #include "analysis/diagnosis.hpp"
 #include "analysis/summary.hpp"
+#include "core/encoding.hpp"
 #include "core/formatted.hpp"
+#include "core/limits.hpp"
 #include "core/quantities.hpp"
 #include "core/statistics.hpp"
 #include "core/text.hpp"
@@ -38,7 +40,7 @@ std::string line_of(const Cells& cells, bool names) {
 Cells result_cells(const SizeSummary& size, const Result& result) {
   const char* unrun = result.limited_by ? "skipped" : "pending";
   const RunDetails& run = size.details;
-  const Usage usage = usage_at(size);
+  const Usage& usage = usage_at(size);
   std::vector<std::string> large;
   for (const Bytes bytes : large_allocations(size)) large.push_back(in_units(bytes, gibibyte));
   // Where no program was run, a run is one step.
@@ -264,7 +266,7 @@ std::string results_csv(const Result& result) {
   for (const SizeSummary& size : result.sizes) text += line_of(result_cells(size, result), false);
   // Excel needs the mark to see UTF-8, and other readers are better off without it.
   const bool ascii = std::ranges::all_of(text, [](unsigned char byte) { return byte < 0x80; });
-  return ascii ? text : "\xEF\xBB\xBF" + text;
+  return ascii ? text : std::string(byte_order_mark) + text;
 }
 
 Result read_results_csv(std::string_view text, const std::filesystem::path& file) {
@@ -283,7 +285,8 @@ Result read_results_csv(std::string_view text, const std::filesystem::path& file
     if (!is_first) entry->second = nullptr;  // Its rows are its repeats.
     if (auto trial = read_trial({table, row}, entry->first))
       result.trials.push_back(std::move(*trial));
-    if (const auto unit = table.text(row, "Unit"); !unit.empty()) result.unit = one_line(unit, 40);
+    if (const auto unit = table.text(row, "Unit"); !unit.empty())
+      result.unit = one_line(unit, limits::unit_bytes);
   }
   rank_by_time(result);
   warn_of_short_input(result);

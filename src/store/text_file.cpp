@@ -1,6 +1,5 @@
 #include "store/text_file.hpp"
 
-#include <algorithm>
 #include <cerrno>
 #include <fstream>
 #include <iostream>
@@ -9,15 +8,13 @@
 #include "batchfit/errors.hpp"
 #include "core/encoding.hpp"
 #include "core/formatted.hpp"
+#include "core/limits.hpp"
 #include "core/quantities.hpp"
 #include "core/text.hpp"
+#include "platform/bounded_read.hpp"
 
 namespace batchfit {
 namespace {
-
-// A sweep of a thousand sizes writes a tenth of this.
-constexpr Bytes largest_file = 256 * mebibyte;
-constexpr int deepest_json = 64;
 
 std::ifstream open_file(const std::filesystem::path& file) {
   std::ifstream stream(file, std::ios::binary);
@@ -28,16 +25,14 @@ std::ifstream open_file(const std::filesystem::path& file) {
 
 std::string read_text(std::istream& stream, const std::filesystem::path& file,
                       const std::string& if_huge, const std::string& if_packed) {
-  std::string bytes;
-  std::string chunk(mebibyte, '\0');
-  while (stream.read(chunk.data(), std::ssize(chunk)) || stream.gcount() > 0) {
-    bytes.append(chunk, 0, static_cast<std::size_t>(stream.gcount()));
-    if (std::ssize(bytes) > largest_file) refuse_file(file, 0, "it is over 256 MiB. " + if_huge);
+  const auto bytes = read_at_most(stream, limits::file_bytes);
+  if (!bytes) {
+    refuse_file(file, 0, formatted("it is over {}. {}", format_bytes(limits::file_bytes), if_huge));
   }
-  if (bytes.starts_with("PK\x03\x04") || bytes.starts_with("\xD0\xCF\x11\xE0")) {
+  if (bytes->starts_with("PK\x03\x04") || bytes->starts_with("\xD0\xCF\x11\xE0")) {
     refuse_file(file, 0, "it is a workbook or an archive. " + if_packed);
   }
-  return to_utf8(bytes);
+  return to_utf8(*bytes);
 }
 
 }  // namespace
@@ -63,31 +58,6 @@ std::string read_job_text(const std::filesystem::path& file) {
   }
   std::ifstream stream = open_file(file);
   return read_text(stream, file, advice, advice);
-}
-
-Json parse_json(std::string_view text, const std::filesystem::path& file) {
-  // Copying a value recurses, so its depth is bounded first.
-  int depth = 0;
-  bool quoted = false;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    const char letter = text[at];
-    if (quoted && letter == '\\') ++at;
-    if (letter == '"') quoted = !quoted;
-    if (!quoted && (letter == ']' || letter == '}')) --depth;
-    if (!quoted && (letter == '[' || letter == '{') && ++depth > deepest_json) {
-      refuse_file(file, 0, "it is nested deeper than any result");
-    }
-  }
-  try {
-    return Json::parse(text, nullptr, true, true);
-  } catch (const Json::parse_error& error) {
-    const std::string_view before = text.substr(0, error.byte - 1);
-    const std::string_view what = error.what();
-    refuse_file(file, static_cast<std::size_t>(std::ranges::count(before, '\n')) + 1,
-                "it is not valid JSON: " + one_line(what.substr(what.find(": ") + 2), 160));
-  } catch (const Json::exception& error) {
-    refuse_file(file, 0, "it is not valid JSON: " + one_line(error.what(), 160));
-  }
 }
 
 }  // namespace batchfit

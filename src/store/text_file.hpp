@@ -5,8 +5,6 @@
 #include <string>
 #include <string_view>
 
-#include "store/json.hpp"
-
 // Reading files that people have saved. Each function throws OptionError with the file, the line
 // and the cause.
 namespace batchfit {
@@ -15,8 +13,6 @@ namespace batchfit {
 std::string read_text_file(const std::filesystem::path& file);
 /// The same for a list of jobs, which may be empty. "-" is the standard input.
 std::string read_job_text(const std::filesystem::path& file);
-
-Json parse_json(std::string_view text, const std::filesystem::path& file);
 
 /// `line` counts from 1, and is 0 if the problem has none. `problem` has no full stop.
 [[noreturn]] void refuse_file(const std::filesystem::path& file, std::size_t line,

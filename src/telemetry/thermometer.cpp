@@ -1,15 +1,20 @@
 #include "telemetry/thermometer.hpp"
 
 #include <algorithm>
+#include <fstream>
 #include <set>
 #include <utility>
 
 #include <fmt/ranges.h>
 
 #include "batchfit/errors.hpp"
+#include "core/encoding.hpp"
 #include "core/formatted.hpp"
+#include "core/limits.hpp"
+#include "core/quantities.hpp"
 #include "core/temperature_text.hpp"
 #include "core/text.hpp"
+#include "platform/bounded_read.hpp"
 #include "platform/files.hpp"
 #include "platform/process.hpp"
 #include "platform/system.hpp"
@@ -127,12 +132,11 @@ class CommandThermometer : public Thermometer {
  private:
   double measure(const std::stop_token& stop) override {
     constexpr double patience_seconds = 5;
-    constexpr std::size_t most_bytes = 65536;
     std::string output;
     std::string errors;
     const OutputHandler keep = [&](Stream stream, std::string_view text) {
       std::string& kept = stream == Stream::out ? output : errors;
-      kept.append(text.substr(0, most_bytes - kept.size()));
+      kept.append(text.substr(0, limits::sensor_bytes - kept.size()));
     };
     ProcessTree tree({.argv = shell_command(command_)});
     const double deadline = now_seconds() + patience_seconds;
@@ -153,6 +157,14 @@ class CommandThermometer : public Thermometer {
 
   std::string command_;
 };
+
+std::optional<double> read_sensor_file(const std::filesystem::path& file) {
+  std::ifstream stream(file, std::ios::binary);
+  const auto bytes = read_at_most(stream, limits::sensor_bytes);
+  if (bytes) return parse_temperature(to_utf8(*bytes));
+  throw NoSensorError(formatted("the file is over {}. Keep only the present reading in it",
+                                format_bytes(limits::sensor_bytes)));
+}
 
 std::unique_ptr<Thermometer> open_gpu(const std::string& choice) {
   const GpuInventory inventory = find_gpus();
@@ -193,8 +205,8 @@ std::unique_ptr<Thermometer> open_named(const std::string& name) {
       if (sensors_named(all, sensor.name()).size() > 1) break;
       return std::make_unique<KernelThermometer>(sensor.name());
     }
-    return std::make_unique<FunctionThermometer>(
-        one_line(name), [file] { return parse_temperature(read_kernel_file(file)); });
+    return std::make_unique<FunctionThermometer>(one_line(name),
+                                                 [file] { return read_sensor_file(file); });
   }
   throw NoSensorError(formatted(
       "There is no sensor or file '{}'. {}", one_line(name),

@@ -5,6 +5,7 @@
 #include <optional>
 #include <utility>
 
+#include "core/byte_counts.hpp"
 #include "core/text.hpp"
 
 namespace batchfit {
@@ -44,7 +45,7 @@ void ArenaLog::read_line(std::string_view line) {
     constexpr std::size_t longest_name = 40;
     select(rest->substr(0, std::min(rest->find_first_of(" .\"\\"), longest_name)));
     if (const auto bytes = bytes_after(*rest, " size: ")) {
-      current().total_bytes += *bytes;
+      current().total_bytes = add_bytes(current().total_bytes, *bytes);
       note_allocation(*bytes);
     }
   } else if (const auto bytes = bytes_after(line, "Extended allocation by ")) {

@@ -97,6 +97,7 @@ std::optional<Bytes> CallableWorkload::present_limit() {
 
 void CallableWorkload::annotate(Result& result) const {
   monitor().annotate(result);
+  for (const auto& pattern : classifier_.oom_patterns()) pattern.warn(result.warnings);
   if (!reports_own_time_) note_idle_steps(result);
   if (callable_.annotate) callable_.annotate(result);
 }

@@ -128,7 +128,7 @@ bool EndlessWorkload::is_healthy(BatchSize size, TrialReport& report) {
     return false;
   }
   if (marks_ && marks_->count() == 0 && !(command().run_for && supervisor().is_running())) {
-    fail_for_output(size, "--until-regex matched no line", report);
+    fail_for_output(size, marks_->pattern().with_doubt("--until-regex matched no line"), report);
     return false;
   }
   if (marks_ && !has_all_marks && (!command().run_for || marks_->count() < 3)) {
@@ -200,6 +200,7 @@ void EndlessWorkload::annotate(Result& result) const {
   }
   if (result.latency_seconds == 0) result.latency_seconds.reset();
   annotate_runs(result);
+  if (marks_) marks_->pattern().warn(result.warnings);
   if (const auto doubts = doubts_.find(result.batch_size); doubts != doubts_.end()) {
     result.warnings.insert(result.warnings.end(), doubts->second.begin(), doubts->second.end());
   }

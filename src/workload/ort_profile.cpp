@@ -3,10 +3,13 @@
 #include <algorithm>
 #include <fstream>
 #include <functional>
+#include <optional>
 #include <string>
+#include <utility>
 
 #include <nlohmann/json.hpp>
 
+#include "core/limits.hpp"
 #include "core/regex.hpp"
 #include "core/text.hpp"
 #include "platform/files.hpp"
@@ -14,22 +17,31 @@
 namespace batchfit {
 namespace {
 
-using Event = nlohmann::json;
 using Times = std::map<std::string, double>;
+
+struct Event {
+  std::string name = {};
+  std::string category = {};
+  std::optional<std::string> operator_name = {};
+  double microseconds = 0;
+};
+
+void add_time(Times& times, const std::string& kind, double seconds) {
+  constexpr std::size_t most_kinds = 1000;
+  if (times.size() < most_kinds || times.contains(kind)) times[kind] += seconds;
+}
 
 // A run's nodes are listed before the event of the run itself.
 class Runs {
  public:
   void read(const Event& event) {
-    const std::string name = event.value("name", "");
-    if (name == "model_run") {
-      for (const auto& [kind, seconds] : current_) (count_ == 0 ? first_ : later_)[kind] += seconds;
+    if (event.name == "model_run") {
+      for (const auto& [kind, seconds] : current_)
+        add_time(count_ == 0 ? first_ : later_, kind, seconds);
       current_.clear();
       ++count_;
-    } else if (event.value("cat", "") == "Node" && name.ends_with("_kernel_time")) {
-      constexpr std::size_t most_kinds = 1000;
-      const std::string kind = event.value("args", Event::object()).value("op_name", name);
-      if (current_.size() < most_kinds) current_[kind] += event.value("dur", 0.0) / 1e6;
+    } else if (event.category == "Node" && event.name.ends_with("_kernel_time")) {
+      add_time(current_, event.operator_name.value_or(event.name), event.microseconds / 1e6);
     }
   }
 
@@ -50,20 +62,72 @@ class Runs {
   int count_ = 0;
 };
 
+// Picks the few fields that matter from [{"cat": ..., "args": {"op_name": ...}}, ...], and builds
+// no value, so that memory does not grow with the file. It stops at any damage.
+class EventReader final : public nlohmann::json::json_sax_t {
+ public:
+  explicit EventReader(Runs& runs) : runs_(runs) {}
+
+  bool null() override { return true; }
+  bool boolean(bool /*value*/) override { return true; }
+  bool binary(binary_t& /*value*/) override { return true; }
+  bool number_integer(number_integer_t value) override {
+    return number(static_cast<double>(value));
+  }
+  bool number_unsigned(number_unsigned_t value) override {
+    return number(static_cast<double>(value));
+  }
+  bool number_float(number_float_t value, const string_t& /*text*/) override {
+    return number(value);
+  }
+  bool string(string_t& value) override {
+    if (depth_ == event_depth && field_ == "name") event_.name = value;
+    if (depth_ == event_depth && field_ == "cat") event_.category = value;
+    if (depth_ == event_depth + 1 && names_operator_) event_.operator_name = value;
+    return true;
+  }
+  bool key(string_t& name) override {
+    if (depth_ == event_depth) field_ = name;
+    names_operator_ = field_ == "args" && name == "op_name";
+    return true;
+  }
+  bool start_array(std::size_t /*size*/) override { return ++depth_ <= limits::json_depth; }
+  bool start_object(std::size_t /*size*/) override { return ++depth_ <= limits::json_depth; }
+  bool end_array() override {
+    --depth_;
+    return true;
+  }
+  bool end_object() override {
+    if (depth_-- == event_depth) runs_.read(std::exchange(event_, {}));
+    return true;
+  }
+  bool parse_error(std::size_t /*position*/, const std::string& /*token*/,
+                   const nlohmann::json::exception& /*error*/) override {
+    return false;
+  }
+
+ private:
+  static constexpr std::size_t event_depth = 2;
+
+  bool number(double value) {
+    const bool is_time = value >= 0 && value <= limits::printed_figure;
+    if (depth_ == event_depth && field_ == "dur" && is_time) event_.microseconds = value;
+    return true;
+  }
+
+  Runs& runs_;
+  Event event_;
+  std::size_t depth_ = 0;
+  std::string field_;
+  bool names_operator_ = false;
+};
+
 }  // namespace
 
 std::vector<OperatorTime> read_profile(std::istream& stream) {
   Runs runs;
-  const auto on_value = [&](int depth, Event::parse_event_t kind, const Event& value) {
-    if (depth != 1 || kind != Event::parse_event_t::object_end) return true;
-    runs.read(value);
-    return false;
-  };
-  try {
-    const Event emptied = Event::parse(stream, on_value);
-  } catch (const Event::exception&) {
-    // Ignored: the runs before the damage stand.
-  }
+  EventReader reader(runs);
+  nlohmann::json::sax_parse(stream, &reader);  // The runs before any damage stand.
   return runs.per_run();
 }
 

@@ -7,7 +7,6 @@
 
 #include "batchfit/errors.hpp"
 #include "core/formatted.hpp"
-#include "core/quantities.hpp"
 #include "core/size_grid.hpp"
 #include "core/text.hpp"
 
@@ -58,17 +57,8 @@ PresetWorkload::PresetWorkload(const PresetChoice& choice, const Options& option
       preset_(find_preset(choice.name)),
       choice_(choice),
       program_(program_of(choice)),
-      provider_pattern_(preset_.provider, "preset"),
-      failure_pattern_(preset_.failure, "preset"),
-      unknown_argument_pattern_(preset_.unknown_argument, "preset") {
+      log_(preset_) {
   validate(choice, preset_, options);
-  for (auto [counts, tallies] :
-       {std::pair(&preset_.items, &items_), std::pair(&preset_.detections, &detections_)}) {
-    for (const Preset::Count& count : *counts) {
-      Tally& tally = tallies->emplace_back(Tally{Regex(count.pattern, "preset"), {}});
-      if (!count.rate_pattern.empty()) tally.rate.emplace(count.rate_pattern, "preset");
-    }
-  }
   try {
     scratch_ = create_temporary_folder("batchfit-");
   } catch (const std::system_error& error) {
@@ -83,7 +73,7 @@ PresetWorkload::~PresetWorkload() {
 
 TrialReport PresetWorkload::run(const TrialRequest& request) {
   TrialReport report = CommandWorkload::run(request);
-  while (report.outcome != Outcome::ok && met_unknown_argument_ &&
+  while (report.outcome != Outcome::ok && log_.shows_unknown_argument() &&
          release_ + 1 < preset_.arguments.size()) {
     ++release_;
     report = CommandWorkload::run(request);
@@ -92,14 +82,7 @@ TrialReport PresetWorkload::run(const TrialRequest& request) {
 }
 
 Launch PresetWorkload::prepare_run(BatchSize size) {
-  for (auto* tallies : {&items_, &detections_}) {
-    for (Tally& tally : *tallies) {
-      tally.sum.reset();
-      tally.seconds = 0;
-    }
-  }
-  provider_.clear();
-  failed_ = met_unknown_argument_ = false;
+  log_.begin_run();
   // A run that was killed leaves a lock there, which would make the next skip its work.
   const fs::path output = scratch_ / "output";
   fs::remove_all(output);
@@ -123,32 +106,14 @@ Launch PresetWorkload::prepare_run(BatchSize size) {
   return launch;
 }
 
-void PresetWorkload::read_line(std::string_view line) {
-  const auto number = [&](const Regex& pattern) {
-    return parse_number(pattern.last_capture(line).value_or(""));
-  };
-  for (auto* tallies : {&items_, &detections_}) {
-    for (Tally& tally : *tallies) {
-      const auto count = number(tally.count);
-      if (!count) continue;
-      tally.sum = tally.sum.value_or(0) + *count;
-      const double rate = tally.rate ? number(*tally.rate).value_or(0) : 0;
-      if (rate > 0) tally.seconds += *count / rate;
-    }
-  }
-  if (const auto name = provider_pattern_.last_capture(line)) provider_ = one_line(*name);
-  failed_ = failed_ || failure_pattern_.matches(line);
-  met_unknown_argument_ = met_unknown_argument_ || unknown_argument_pattern_.matches(line);
-}
+void PresetWorkload::read_line(std::string_view line) { log_.read_line(line); }
 
 std::optional<StepTime> PresetWorkload::count_work(BatchSize size, TrialReport& report) {
-  const auto has_sum = [](const Tally& tally) { return tally.sum.has_value(); };
-  const auto counted = std::ranges::find_if(items_, has_sum);
-  const double items = counted != items_.end() ? counted->sum.value_or(0) : 0;
-  if (failed_ || items <= 0) {
-    const std::string what =
-        formatted("{} exited with code 0, but {}", preset_.name,
-                  failed_ ? "did not process its input" : "reported no " + preset_.unit);
+  const auto [items, seconds] = log_.items().value_or(PresetLog::Total{});
+  if (log_.shows_failure() || items <= 0) {
+    const std::string what = formatted(
+        "{} exited with code 0, but {}", preset_.name,
+        log_.shows_failure() ? "did not process its input" : "reported no " + preset_.unit);
     const Failure failure =
         supervisor().report_failure(formatted("At batch size {}, {}", size, what), report);
     report.message = failure.rule.empty() ? what : what + ": " + failure.message;
@@ -157,11 +122,10 @@ std::optional<StepTime> PresetWorkload::count_work(BatchSize size, TrialReport& 
 
   supervisor().note_pass();
   items_in_input_ = report.details.items = items;
-  if (const auto found = std::ranges::find_if(detections_, has_sum); found != detections_.end()) {
-    report.details.detections = found->sum;
-  }
-  if (!provider_.empty() && std::ranges::count(providers_[provider_], size) == 0) {
-    providers_[provider_].push_back(size);
+  if (const auto detections = log_.detections()) report.details.detections = detections->count;
+  const std::string& provider = log_.provider();
+  if (!provider.empty() && std::ranges::count(providers_[provider], size) == 0) {
+    providers_[provider].push_back(size);
   }
   if (items < static_cast<double>(size)) {
     report.outcome = Outcome::size_limit;
@@ -170,8 +134,7 @@ std::optional<StepTime> PresetWorkload::count_work(BatchSize size, TrialReport& 
                                items, preset_.unit, preset_.name, preset_.short_input_advice);
     return std::nullopt;
   }
-  return StepTime{counted->seconds > 0 ? counted->seconds : supervisor().exit_status().seconds,
-                  items};
+  return StepTime{seconds > 0 ? seconds : supervisor().exit_status().seconds, items};
 }
 
 void PresetWorkload::annotate(Result& result) const {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "workload/command_workload.hpp"
-#include "workload/presets.hpp"
+#include "workload/preset_log.hpp"
 
 namespace batchfit {
 
@@ -32,13 +32,6 @@ class PresetWorkload final : public CommandWorkload {
   void annotate(Result& result) const override;
 
  private:
-  struct Tally {
-    Regex count;
-    std::optional<Regex> rate;
-    std::optional<double> sum = {};
-    double seconds = 0;
-  };
-
   Launch prepare_run(BatchSize size) override;
   void read_line(std::string_view line) override;
   std::optional<StepTime> count_work(BatchSize size, TrialReport& report) override;
@@ -48,21 +41,12 @@ class PresetWorkload final : public CommandWorkload {
   PresetChoice choice_;
   std::string program_;
   std::filesystem::path scratch_;
-  Regex provider_pattern_;
-  Regex failure_pattern_;
-  Regex unknown_argument_pattern_;
+  PresetLog log_;
   /// Which of the preset's lists of arguments the program takes.
   std::size_t release_ = 0;
   /// The sizes that each provider ran.
   std::map<std::string, std::vector<BatchSize>> providers_;
   std::optional<double> items_in_input_;
-
-  // Of the present run.
-  std::vector<Tally> items_;
-  std::vector<Tally> detections_;
-  std::string provider_;
-  bool failed_ = false;
-  bool met_unknown_argument_ = false;
 };
 
 }  // namespace batchfit

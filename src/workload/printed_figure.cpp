@@ -10,7 +10,6 @@
 #include "core/quantities.hpp"
 #include "core/statistics.hpp"
 #include "core/text.hpp"
-#include "workload/supervisor.hpp"
 
 namespace batchfit {
 namespace {
@@ -39,8 +38,9 @@ bool comma_has_two_readings(std::string_view figure) {
 
 PrintedFigure::PrintedFigure(const Command& command)
     : flag_(command.rate_regex ? "--rate-regex" : "--items-regex"),
-      pattern_(figure_pattern(command.rate_regex.value_or(command.items_regex.value_or("")),
-                              command.rate_regex ? "rate_regex" : "items_regex")),
+      pattern_(
+          UserPattern::for_figure(command.rate_regex.value_or(command.items_regex.value_or("")),
+                                  command.rate_regex ? "rate_regex" : "items_regex")),
       choice_(to_lower(command.rate_match.value_or("last"))),
       wanted_(choice_ == "first" ? 1 : parse_integer(choice_).value_or(0)) {
   if (wanted_ > 0 || choice_ == "last" || is_statistic(choice_)) return;
@@ -81,8 +81,11 @@ std::optional<double> PrintedFigure::value() const {
 }
 
 std::string PrintedFigure::problem() const {
-  if (count_ == 0) return flag_ + " matched no line";
-  if (!capture_) return formatted("{} had {} of the {} matches asked for", flag_, count_, wanted_);
+  if (count_ == 0) return pattern_.with_doubt(flag_ + " matched no line");
+  if (!capture_) {
+    return pattern_.with_doubt(
+        formatted("{} had {} of the {} matches asked for", flag_, count_, wanted_));
+  }
   return formatted("{} matched '{}', which is not a number above 0", flag_, one_line(*capture_));
 }
 
@@ -104,6 +107,7 @@ void PrintedFigure::note_used() {
 
 void PrintedFigure::annotate(Result& result) const {
   if (!used_.empty()) result.workload["rate_match"] = used_;
+  pattern_.warn(result.warnings);
   if (doubtful_.empty()) return;
   result.warnings.push_back(
       formatted("The comma in '{}' was read as grouping thousands, but this locale has a decimal "

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "batchfit/result.hpp"
-#include "core/regex.hpp"
+#include "core/user_pattern.hpp"
 #include "workload/command.hpp"
 
 namespace batchfit {
@@ -32,7 +32,7 @@ class PrintedFigure {
   [[nodiscard]] std::string describe_choice() const;
 
   std::string flag_;
-  Regex pattern_;
+  UserPattern pattern_;
   std::string choice_;
   /// Which match is wanted, counting from 1. Zero for the last, or for a statistic.
   std::int64_t wanted_ = 0;

@@ -11,12 +11,16 @@ namespace batchfit {
 
 namespace {
 
+// One is taken from another, so it must be far from overflow.
+std::optional<std::int64_t> as_step(std::optional<double> number) {
+  return number && std::abs(*number) < 1e15 ? std::optional(std::llround(*number)) : std::nullopt;
+}
+
 // As tqdm writes it: "12/80 [00:01", "12it [00:01" or "1.20kbatch [00:01".
 std::optional<std::int64_t> count_of_bar(std::string_view line) {
   static const Regex count(
       R"((?<![\w./])(\d+(?:\.\d+)?[kM]?)(?:/[\d.]+[kM]?| ?[A-Za-z]*) \[\d+:\d\d)", "");
-  const auto number = parse_printed_number(count.last_capture(line).value_or(""));
-  return number && *number < 1e15 ? std::optional(std::llround(*number)) : std::nullopt;
+  return as_step(parse_printed_number(count.last_capture(line).value_or("")));
 }
 
 bool is_preparation(std::string_view line) {
@@ -55,7 +59,7 @@ bool StepMarks::read(std::string_view line, double now) {
 
   // A bar redraws at its own pace, so its count tells how many steps lie between two redraws.
   const auto named = pattern_.named_capture(plain, "step");
-  const auto step = named ? parse_integer(*named) : count_of_bar(plain);
+  const auto step = named ? as_step(parse_integer(*named)) : count_of_bar(plain);
   const bool is_repeat = step && !marks_.empty() && marks_.back().step == step;
   const bool is_idle_bar =
       step && !counts_every_line_ && (is_repeat || step == 0 || is_preparation(plain));

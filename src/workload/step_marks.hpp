@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "core/line_splitter.hpp"
-#include "core/regex.hpp"
+#include "core/user_pattern.hpp"
 #include "platform/process.hpp"
 
 namespace batchfit {
@@ -25,6 +25,7 @@ class StepMarks {
   /// A line counts as soon as it matches: a progress bar ends its line only with the next redraw.
   void feed(Stream stream, std::string_view chunk, double now);
 
+  [[nodiscard]] const UserPattern& pattern() const { return pattern_; }
   [[nodiscard]] std::int64_t count() const { return std::ssize(marks_); }
   /// Needs a match.
   [[nodiscard]] double last_moment() const { return marks_.back().moment; }
@@ -42,7 +43,7 @@ class StepMarks {
   [[nodiscard]] bool has_step_numbers() const;
   double counts_per_step(BatchSize size);
 
-  Regex pattern_;
+  UserPattern pattern_;
   bool counts_every_line_;
   /// No count of a bar has yet moved by anything but whole batches.
   bool may_count_items_ = true;

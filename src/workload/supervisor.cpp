@@ -155,7 +155,9 @@ Failure Supervisor::report_failure(const std::string& what, TrialReport& report)
     failure.message = one_line(lines.empty() ? what : lines.back());
   }
   apply_failure(failure, report);
-  report.error = std::make_exception_ptr(WorkloadError(with_last_output(what)));
+  std::string problem = what;
+  for (const auto& pattern : classifier_.oom_patterns()) problem = pattern.with_doubt(problem);
+  report.error = std::make_exception_ptr(WorkloadError(with_last_output(problem)));
   return failure;
 }
 
@@ -181,6 +183,7 @@ std::string Supervisor::with_last_output(const std::string& what) const {
 void Supervisor::annotate(Result& result) const {
   if (const auto& path = log_.path(); path && !log_.has_moved())
     result.workload["log_file"] = path->string();
+  for (const auto& pattern : classifier_.oom_patterns()) pattern.warn(result.warnings);
   if (const auto& problem = log_.problem()) {
     result.warnings.push_back("The workload's output could not all be logged: " + *problem + ".");
   }
@@ -204,13 +207,6 @@ void refuse_unstartable(const std::system_error& error) {
   throw OptionError(formatted(
       "The command cannot be started: {}. If it is a script, check its #! line and line endings.",
       one_line(error.what())));
-}
-
-Regex figure_pattern(const std::string& pattern, std::string_view option) {
-  Regex regex(pattern, option);
-  if (regex.has_group()) return regex;
-  throw OptionError(
-      formatted("`{}` needs parentheses around the number, as in '([0-9.]+) items'.", option));
 }
 
 }  // namespace batchfit

@@ -109,7 +109,4 @@ void require_program(const std::string& name, std::string_view role);
 /// Throws the OptionError for a program that was found, and then could not be started.
 [[noreturn]] void refuse_unstartable(const std::system_error& error);
 
-/// A pattern that reads a figure from a command's output. Throws OptionError, naming `option`.
-Regex figure_pattern(const std::string& pattern, std::string_view option);
-
 }  // namespace batchfit

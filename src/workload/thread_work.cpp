@@ -7,8 +7,8 @@
 #include "core/line_splitter.hpp"
 #include "core/placeholders.hpp"
 #include "core/quantities.hpp"
-#include "core/regex.hpp"
 #include "core/text.hpp"
+#include "core/user_pattern.hpp"
 #include "platform/process.hpp"
 #include "workload/supervisor.hpp"
 
@@ -26,7 +26,7 @@ Launch launch_for(std::vector<std::string> argv, int threads) {
 // What one run printed: its last rate, and its last lines for an error message.
 class Output {
  public:
-  explicit Output(const std::optional<Regex>& rate_regex) : rate_regex_(rate_regex) {}
+  explicit Output(const std::optional<UserPattern>& rate_regex) : rate_regex_(rate_regex) {}
 
   void feed(Stream stream, std::string_view text) {
     splitters_.at(stream == Stream::out ? 0 : 1).feed(text, [&](auto line) { read(line); });
@@ -52,11 +52,12 @@ class Output {
     last_lines_.emplace_back(line.substr(0, longest_line));
     if (!rate_regex_) return;
     const std::string plain = strip_escapes(line);
-    const auto figure = parse_printed_number(rate_regex_->last_capture(plain).value_or(""));
+    const std::vector<std::string_view> found = rate_regex_->captures(plain);
+    const auto figure = parse_printed_number(found.empty() ? "" : found.back());
     if (figure > 0) rate_ = figure;
   }
 
-  const std::optional<Regex>& rate_regex_;
+  const std::optional<UserPattern>& rate_regex_;
   std::array<LineSplitter, 2> splitters_;
   std::deque<std::string> last_lines_;
   std::optional<double> rate_;
@@ -75,8 +76,8 @@ ProcessTree start(const Launch& launch) {
 ThreadWork command_work(const std::vector<std::string>& argv,
                         const std::optional<std::string>& rate_regex) {
   if (!has_placeholder(argv.at(0), "threads")) require_program(argv[0], "The command");
-  std::optional<Regex> pattern;
-  if (rate_regex) pattern = figure_pattern(*rate_regex, "rate_regex");
+  std::optional<UserPattern> pattern;
+  if (rate_regex) pattern = UserPattern::for_figure(*rate_regex, "rate_regex");
 
   return [argv, pattern](int threads, const StopTest& should_stop) -> std::optional<Measurement> {
     Output output(pattern);
@@ -97,7 +98,10 @@ ThreadWork command_work(const std::vector<std::string>& argv,
     if (status && status->code != 0) output.fail(threads, status->description);
     if (const auto rate = output.rate()) return Measurement{.seconds = 1, .items = rate};
     if (!status) return std::nullopt;
-    if (pattern) output.fail(threads, "succeeded, but --rate-regex matched no number above 0");
+    if (pattern) {
+      output.fail(threads,
+                  pattern->with_doubt("succeeded, but --rate-regex matched no number above 0"));
+    }
     return Measurement{.seconds = status->seconds};
   };
 }

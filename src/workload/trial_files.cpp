@@ -3,14 +3,16 @@
 #include <algorithm>
 #include <cerrno>
 #include <fstream>
-#include <iterator>
 #include <system_error>
 
 #include "batchfit/errors.hpp"
 #include "core/encoding.hpp"
 #include "core/formatted.hpp"
+#include "core/limits.hpp"
 #include "core/placeholders.hpp"
+#include "core/quantities.hpp"
 #include "core/text.hpp"
+#include "platform/bounded_read.hpp"
 #include "platform/files.hpp"
 #include "platform/system.hpp"
 
@@ -27,8 +29,12 @@ std::string read_template(const std::string& file) {
                                 one_line(file),
                                 std::generic_category().message(stream ? EISDIR : errno)));
   }
-  const std::string bytes(std::istreambuf_iterator<char>(stream), {});
-  return is_utf16(bytes) ? to_utf8(bytes) : bytes;
+  const auto bytes = read_at_most(stream, limits::file_bytes);
+  if (!bytes) {
+    throw OptionError(formatted("`template` '{}' is over {}. Name the configuration file.",
+                                one_line(file), format_bytes(limits::file_bytes)));
+  }
+  return is_utf16(*bytes) ? to_utf8(*bytes) : *bytes;
 }
 
 // A run may leave folders that it has made read-only. Links are removed, and never followed.

@@ -4,6 +4,7 @@
 #include <array>
 #include <utility>
 
+#include "core/byte_counts.hpp"
 #include "core/formatted.hpp"
 #include "core/quantities.hpp"
 #include "core/text.hpp"
@@ -30,7 +31,7 @@ WorkerMessage parse_figures(std::string_view text) {
     // Other words are left for later versions of the protocol.
     if (name != "seconds" && name != "items" && name != "peak_bytes") continue;
     const double value = parse_number(field.substr(equals + 1)).value_or(-1);
-    if (value < 0 || value > 0x1p62) {
+    if (value < 0 || value > static_cast<double>(most_bytes)) {
       return {.text = formatted("'{}' is not a name, = and a number of zero or more with a "
                                 "decimal point",
                                 one_line(field))};
@@ -45,8 +46,11 @@ WorkerMessage parse_figures(std::string_view text) {
 }  // namespace
 
 WorkerLine parse_worker_line(std::string_view line) {
-  for (auto at = line.find(marker); at != std::string_view::npos; at = line.find(marker, at + 1)) {
-    const std::string_view rest = trim(line.substr(at + marker.size()));
+  // Trimmed once, and not for each marker.
+  const std::string_view filled = line.substr(0, line.find_last_not_of(" \t\r\n") + 1);
+  for (auto at = filled.find(marker); at != std::string_view::npos;
+       at = filled.find(marker, at + 1)) {
+    const std::string_view rest = trim(filled.substr(at + marker.size()));
     const std::string_view word = rest.substr(0, rest.find_first_of(" \t"));
     const auto* verb = std::ranges::find(verbs, word, &Verb::first);
     if (verb == verbs.end()) continue;
