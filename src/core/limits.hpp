@@ -7,6 +7,8 @@ namespace batchfit::limits {
 
 /// A result, a table, a job file or a template.
 inline constexpr std::size_t file_bytes = std::size_t{256} << 20U;
+/// It grows with each run of a queue, and is read a line at a time.
+inline constexpr std::size_t journal_bytes = std::size_t{1} << 30U;
 inline constexpr std::size_t cache_entry_bytes = std::size_t{16} << 20U;
 /// A sensor's file, or what its command prints.
 inline constexpr std::size_t sensor_bytes = std::size_t{1} << 20U;

@@ -8,6 +8,8 @@
 
 #include "batchfit/errors.hpp"
 #include "core/formatted.hpp"
+#include "core/limits.hpp"
+#include "core/quantities.hpp"
 #include "core/shell_words.hpp"
 #include "core/text.hpp"
 #include "platform/files.hpp"
@@ -31,6 +33,16 @@ Json entry_in(std::string_view line) {
   } catch (const OptionError&) {
     return {};
   }
+}
+
+std::ifstream open_journal(const fs::path& file) {
+  if (std::error_code error; fs::file_size(file, error) > limits::journal_bytes && !error) {
+    refuse_file(file, 0,
+                formatted("it is over {}. Remove it or name another `log_dir`, and every job runs "
+                          "again",
+                          format_bytes(limits::journal_bytes)));
+  }
+  return std::ifstream(file, std::ios::binary);
 }
 
 }  // namespace
@@ -75,7 +87,7 @@ void check_jobs(const std::vector<Job>& jobs) {
 JobLogs::JobLogs(fs::path folder, const fs::path& working_folder)
     : folder_(std::move(folder)),
       working_folder_(fs::canonical(working_folder.empty() ? "." : working_folder).string()) {
-  std::ifstream journal(folder_ / journal_name, std::ios::binary);
+  std::ifstream journal = open_journal(folder_ / journal_name);
   bool is_torn = false;
   for (std::string line; std::getline(journal, line);) {
     is_torn = journal.eof();

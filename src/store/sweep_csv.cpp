@@ -14,6 +14,7 @@
 #include "core/formatted.hpp"
 #include "core/limits.hpp"
 #include "core/quantities.hpp"
+#include "core/regex.hpp"
 #include "core/statistics.hpp"
 #include "core/text.hpp"
 #include "store/csv.hpp"
@@ -245,18 +246,19 @@ void warn_of_short_input(Result& result) {
                 clamped->batch_size));
 }
 
+// The year comes first, since a day and a month could be either way round.
 std::optional<double> seconds_of(std::string_view timestamp) {
+  static const Regex shape(R"(^\d{4}([-/])\d\d?\1\d\d?[ T]\d\d?:\d\d:\d\d(?:[.,]\d+)?Z?\z)", "");
+  if (!shape.matches(timestamp)) return std::nullopt;
+  const std::string plain = replace_all(timestamp, ",", ".");
   std::vector<double> parts;
-  for (const auto part : split(timestamp, "-: T.,"))
-    parts.push_back(parse_number(part).value_or(0));
-  constexpr double last_year = 9999;
-  const auto is_wild = [](double part) { return part < 0 || part > last_year; };
-  if (parts.size() != 7 || std::ranges::any_of(parts, is_wild)) return std::nullopt;
+  for (const auto part : split(plain, "-/: TZ")) parts.push_back(parse_number(part).value_or(0));
   using namespace std::chrono;
-  const sys_days date =
+  const year_month_day date =
       year(static_cast<int>(parts[0])) / static_cast<int>(parts[1]) / static_cast<int>(parts[2]);
-  return duration<double>(date.time_since_epoch()).count() + 3600 * parts[3] + 60 * parts[4] +
-         parts[5] + parts[6] / 1000;
+  if (!date.ok()) return std::nullopt;
+  return duration<double>(sys_days(date).time_since_epoch()).count() + 3600 * parts[3] +
+         60 * parts[4] + parts[5];
 }
 
 }  // namespace
