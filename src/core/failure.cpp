@@ -121,8 +121,9 @@ void FailureClassifier::read_exceptions(const std::vector<ExceptionInfo>& chain)
       if (!is_traceback_source(line)) lines.emplace_back(line);
     }
     // The message goes with each base class, since it can make a line harmless.
-    for (std::size_t base = 1; base < exception.types.size() && !lines.empty(); ++base) {
-      lines.push_back(exception.types[base] + lines.front().substr(type.size()));
+    const std::string_view rest = std::string_view(text).substr(type.size());
+    for (std::size_t base = 1; base < exception.types.size(); ++base) {
+      lines.emplace_back(exception.types[base]).append(rest.substr(0, rest.find_first_of("\r\n")));
     }
     // So that a user's pattern can be anchored at the start of the message.
     if (const auto bare = split(exception.message, "\r\n"); !bare.empty()) {

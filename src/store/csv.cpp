@@ -217,8 +217,9 @@ void CsvTable::take_rows(std::vector<Row> rows, std::size_t header) {
     while (row.cells.size() > names.size() && row.cells.back().empty()) row.cells.pop_back();
     if (row.cells.size() > names.size()) {
       refuse(row, formatted("it has {} cells, and the header {}. Put quotes around a cell that "
-                            "holds a '{}'",
-                            row.cells.size(), names.size(), delimiter_));
+                            "holds a {}",
+                            row.cells.size(), names.size(),
+                            delimiter_ == '\t' ? "tab" : formatted("'{}'", delimiter_)));
     }
     rows_.push_back(std::move(row));
   }

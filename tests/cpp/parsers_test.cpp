@@ -8,6 +8,7 @@
 
 #include "../fuzz/promises.hpp"
 #include "core/byte_counts.hpp"
+#include "core/failure.hpp"
 #include "core/formatted.hpp"
 #include "core/limits.hpp"
 #include "core/quantities.hpp"
@@ -128,6 +129,18 @@ TEST(OddInput, AProfilesImpossibleTimesAreLeftOut) {
 TEST(OddInput, AResultKeepsAWindowsExitCode) {
   const Result result = result_with(R"("trials": [{"batch_size": 8, "exit_code": -1073741819}])");
   EXPECT_EQ(result.trials.at(0).details.exit_code, -1073741819);
+}
+
+TEST(OddInput, ATabIsNamedInARefusal) {
+  const auto file = fuzz::scratch_file("table.csv", "BatchSize\tTotalTime_s\n8\t\t20\n");
+  EXPECT_THAT([&] { load_result(file); },
+              ::testing::ThrowsMessage<OptionError>(HasSubstr("a cell that holds a tab.")));
+}
+
+TEST(OddInput, AnExceptionMayOpenWithALineOfATraceback) {
+  FailureClassifier classifier({});
+  classifier.read_exceptions({{{"pool.Exhausted", "MemoryError"}, "  File \"a.py\", line 1\nx"}});
+  EXPECT_EQ(classifier.classify().outcome, Outcome::out_of_memory);
 }
 
 TEST(OddInput, ALongUnitIsShortened) {

@@ -56,7 +56,8 @@ void check_temperature(std::string_view input) {
   if (!celsius) return;
   require(std::isfinite(*celsius), "a temperature is finite");
   const auto again = parse_temperature(format_celsius(*celsius));
-  require(again && std::abs(*again - *celsius) <= 0.051, "a temperature reads back");
+  require(again && std::abs(*again - *celsius) <= 0.051 + 1e-15 * std::abs(*celsius),
+          "a temperature reads back");
 }
 
 }  // namespace
