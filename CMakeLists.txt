@@ -11,7 +11,9 @@ if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
   if(NOT DEFINED ENV{CMAKE_BUILD_TYPE})
     set(CMAKE_BUILD_TYPE Release CACHE STRING "Debug, Release, RelWithDebInfo or MinSizeRel")
   endif()
-  set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG" CACHE STRING "C++ flags of Release builds")
+  if(NOT CMAKE_HOST_WIN32)
+    set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG" CACHE STRING "C++ flags of Release builds")
+  endif()
 endif()
 
 project(batchfit VERSION ${version} LANGUAGES CXX)
@@ -20,6 +22,9 @@ option(BATCHFIT_BUILD_CLI "Build the batchfit command" ${PROJECT_IS_TOP_LEVEL})
 option(BATCHFIT_BUILD_PYTHON "Build the Python extension module" OFF)
 option(BATCHFIT_BUILD_TESTS "Build the C++ tests" OFF)
 option(BATCHFIT_BUILD_FUZZER "Build the parsers under libFuzzer" OFF)
+include(CMakeDependentOption)
+cmake_dependent_option(BATCHFIT_BUILD_PROPERTY_TESTS "Also those that need RapidCheck" ON
+  BATCHFIT_BUILD_TESTS OFF)
 option(BATCHFIT_INSTALL "Add install rules" ${PROJECT_IS_TOP_LEVEL})
 option(BATCHFIT_FETCH_DEPENDENCIES "Download the dependencies that the system lacks" ON)
 option(BATCHFIT_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
@@ -35,15 +40,15 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON) # for a PCRE2 outside the loader's path
 
 include(GNUInstallDirs)
+include(cmake/Systems.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 
 batchfit_glob(library_sources
   src/core src/search src/analysis src/thermal src/platform src/telemetry src/workload
   src/store src/report src/run)
-if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
-  batchfit_glob(library_sources src/platform/posix src/platform/linux)
-endif()
+list(TRANSFORM system_folders PREPEND src/platform/ OUTPUT_VARIABLE platform_folders)
+batchfit_glob(library_sources ${platform_folders})
 batchfit_embed(src/workload/onnx_scripts.hpp.in
   src/workload/onnx/onnx_axes.py src/workload/onnx/onnx_inputs.py src/workload/onnx/onnx_worker.py)
 batchfit_embed(src/report/report_style.hpp.in src/report/report.css)
@@ -57,14 +62,15 @@ target_include_directories(batchfit
   PRIVATE "${PROJECT_BINARY_DIR}/generated")
 target_link_libraries(batchfit PRIVATE
   $<BUILD_INTERFACE:PCRE2::8BIT> $<INSTALL_INTERFACE:batchfit::pcre2>
-  Threads::Threads ${CMAKE_DL_LIBS})
+  Threads::Threads ${CMAKE_DL_LIBS} ${system_libraries})
 
 if(BATCHFIT_BUILD_CLI)
   batchfit_glob(cli_sources src/cli)
-  add_executable(batchfit_cli ${cli_sources})
+  add_executable(batchfit_cli ${cli_sources} ${program_resources})
   batchfit_configure_target(batchfit_cli)
   set_target_properties(batchfit_cli PROPERTIES OUTPUT_NAME batchfit)
   target_link_libraries(batchfit_cli PRIVATE batchfit CLI11::CLI11)
+  target_link_options(batchfit_cli PRIVATE ${program_link_options})
   include(cmake/Manual.cmake)
 endif()
 

@@ -3,6 +3,8 @@
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
 WERROR ?= OFF
+# OFF has clang-tidy take each file alone, which is slower and also finds a missing include.
+LINT_UNITY ?= ON
 
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check
@@ -15,6 +17,12 @@ PACKAGES := ca-certificates ccache cmake g++ ninja-build python3 python3-dev pyt
 CPP_FILES = $(sort $(shell find include src tests examples -name build -prune -o -name '*.[ch]pp' -print)) \
   benchmarks/nvml_stand_in.c benchmarks/peers/emulated_device.cc examples/cuda/smooth.cu
 TORCH_INCLUDE = $(wildcard .venv/lib/python*/site-packages/torch/include)
+ZIG = $(shell echo $(CURDIR)/.venv/lib/python*/site-packages/ziglang/zig)
+WITH_TOOLS = PATH="$$PATH:$(CURDIR)/.venv/tools"
+UNITS_IN = sed -n 's/^ *"file": "\([^"]*\)".*/\1/p' $(1)/compile_commands.json
+# No target of build/lint has these, so they borrow a neighbour's flags.
+LONE_UNITS = $(wildcard examples/libtorch/*.cpp)
+TIDY = xargs -n 1 -P $(JOBS) $(BIN)/clang-tidy --quiet --config-file=.clang-tidy
 MANUAL_TESTS = tests/python/test_manual_examples.py tests/python/test_completions.py
 SHELL_FILES = .ci/run $(wildcard scripts/*.sh) src/cli/completions/bash.sh
 
@@ -30,6 +38,7 @@ FIXED_ADDRESSES = $$(setarch -R true 2>/dev/null && echo setarch -R)
 
 .NOTPARALLEL:
 .PHONY: build demo test test-cpp test-python test-models test-recipes test-manual test-integrations test-gpu test-packaging
+.PHONY: build-windows build-macos test-windows lint-systems
 .PHONY: test-faults soak bench reference sanitize fuzz lint format clean packages
 
 build: .venv/dev.stamp
@@ -50,7 +59,8 @@ test-cpp: build
 
 test-python: .venv/frameworks.stamp build
 	@sh scripts/install-packages.sh chromium git
-	$(BIN)/python -m pytest tests/python -m "not gpu and not faults and not models and not recipes and not manual" --numprocesses 2
+	$(BIN)/python -m pytest tests/python tests/wheel --numprocesses 2 \
+	  -m "not gpu and not faults and not models and not recipes and not manual"
 
 # Many of these tests wait, so more run than there are cores.
 test-faults: .venv/frameworks.stamp build
@@ -65,28 +75,46 @@ soak: build
 test-models: .venv/frameworks.stamp build
 	$(BIN)/python -m pytest tests/python -m models --numprocesses 2
 
-# llama.cpp is not in Debian. Without micromamba, or a llama-bench on PATH, its recipe is skipped.
 test-recipes: .venv/frameworks.stamp .venv/recipes.stamp build
-	if command -v micromamba && [ ! -x .venv/llama/bin/llama-bench ]; then \
-	  micromamba create --yes --quiet --prefix $(CURDIR)/.venv/llama --channel conda-forge \
-	    'llama.cpp=*=cpu*'; fi
-	PATH="$$PATH:$(CURDIR)/.venv/llama/bin" $(BIN)/python -m pytest tests/python -m recipes
+	@sh scripts/install-from-conda.sh llama-bench 'llama.cpp=*=cpu*'
+	$(WITH_TOOLS) $(BIN)/python -m pytest tests/python -m recipes
 
-# PowerShell is not in Debian either. Most of these tests wait, so more run than there are cores.
+# Most of these tests wait, so more run than there are cores.
 test-manual: .venv/frameworks.stamp build
 	@sh scripts/install-packages.sh bash-completion fish make man-db xz-utils zsh
 	cmake --build build --target batchfit_tests
-	if command -v micromamba && [ ! -x .venv/powershell/bin/pwsh ]; then \
-	  micromamba create --yes --quiet --prefix $(CURDIR)/.venv/powershell --channel conda-forge \
-	    powershell; fi
-	PATH="$$PATH:$(CURDIR)/.venv/powershell/bin" $(BIN)/python -m pytest $(MANUAL_TESTS) \
-	  --numprocesses 5 --maxschedchunk 1
+	@sh scripts/install-from-conda.sh pwsh powershell
+	$(WITH_TOOLS) $(BIN)/python -m pytest $(MANUAL_TESTS) --numprocesses 5 --maxschedchunk 1
 
 test-integrations: .venv/frameworks.stamp .venv/integrations.stamp build
 	$(BIN)/python -m pytest tests/integrations --numprocesses 2
 
 test-gpu: .venv/frameworks.stamp build
 	$(BIN)/python -m pytest tests/python -m gpu
+
+# For other systems, unoptimized, which halves the time. See docs/platforms.md.
+CROSS_CMAKE = $(LAUNCHER) CMAKE_C_COMPILER_LAUNCHER=$$(command -v ccache) cmake -S . --log-level=WARNING \
+  -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-g0 -DCMAKE_C_FLAGS_DEBUG=-g0 \
+  -DBATCHFIT_WERROR=$(WERROR) -DCMAKE_EXPORT_COMPILE_COMMANDS=ON
+
+build-windows: build/sources/PCRE2
+	@sh scripts/install-packages.sh g++-mingw-w64-x86-64-posix lld llvm
+	$(CROSS_CMAKE) -B build/windows --toolchain cmake/toolchains/mingw-w64.cmake \
+	  -DBATCHFIT_BUILD_TESTS=ON -DBATCHFIT_BUILD_PROPERTY_TESTS=OFF
+	cmake --build build/windows
+
+build-macos: build/sources/PCRE2 .venv/macos.stamp
+	export ZIG=$(ZIG) && \
+	  $(CROSS_CMAKE) -B build/macos --toolchain cmake/toolchains/zig-macos.cmake && \
+	  cmake --build build/macos
+
+test-windows: .venv/dev.stamp build-windows
+	@sh scripts/install-packages.sh wine wine64
+	@sh scripts/install-from-conda.sh pwsh powershell
+	$(WITH_TOOLS) $(BIN)/python -m pytest tests/windows
+
+build/sources/PCRE2: | packages
+	sh scripts/gather-sources.sh build/sources
 
 test-packaging: .venv/dev.stamp .venv/frameworks.stamp
 	@sh scripts/install-packages.sh git
@@ -137,21 +165,29 @@ fuzz: packages
 	    -dict=tests/fuzz/dictionaries/$$target.dict -artifact_prefix=build/fuzz/$$target- \
 	    build/fuzz/corpus/$$target tests/fuzz/seeds/$$target || exit; done
 
-# clang-tidy needs the flags of each file on its own, and goes last as the slowest.
-# PyTorch bundles another {fmt}, so its headers are searched last.
+# clang-tidy goes last as the slowest. PyTorch bundles another {fmt}, so its headers are searched last.
 lint: .venv/lint.stamp .venv/frameworks.stamp .venv/integrations.stamp build
 	@sh scripts/install-packages.sh shellcheck
+	@sh scripts/install-from-conda.sh actionlint actionlint
 	@echo clang-format; $(BIN)/clang-format --dry-run --Werror $(CPP_FILES)
 	$(BIN)/ruff format --check .
 	$(BIN)/ruff check .
 	$(BIN)/mypy
 	shellcheck $(SHELL_FILES)
+	export $(WITH_TOOLS); if command -v actionlint; then actionlint .github/workflows/*.yml; fi
 	cmake -S . -B build/lint --log-level=WARNING -DCMAKE_EXPORT_COMPILE_COMMANDS=ON \
-	  -DBATCHFIT_UNITY=OFF -DBATCHFIT_BUILD_TESTS=ON -DBATCHFIT_BUILD_PYTHON=ON \
+	  -DBATCHFIT_UNITY=$(LINT_UNITY) -DBATCHFIT_BUILD_TESTS=ON -DBATCHFIT_BUILD_PYTHON=ON \
 	  -DBATCHFIT_WERROR=$(WERROR) -DPython_EXECUTABLE=$(CURDIR)/$(BIN)/python
-	@echo clang-tidy; echo $(filter %.cpp,$(CPP_FILES)) | \
-	  xargs -n 1 -P $(JOBS) $(BIN)/clang-tidy --quiet -p build/lint \
+	@echo clang-tidy; { $(call UNITS_IN,build/lint) | grep -v /nanobind/; echo $(LONE_UNITS); } | \
+	  $(TIDY) -p build/lint \
 	  $(addprefix --extra-arg=-idirafter$(CURDIR)/,$(TORCH_INCLUDE) $(TORCH_INCLUDE)/torch/csrc/api/include)
+
+# The files that only another system's headers can compile.
+lint-systems: .venv/lint.stamp build-windows build-macos
+	$(call UNITS_IN,build/windows) | grep -E 'platform_windows|more_tests' | $(TIDY) -p build/windows
+	$(call UNITS_IN,build/macos) | grep platform_macos | $(TIDY) -p build/macos \
+	  --extra-arg=-nostdlibinc --extra-arg=-D_LIBCPP_HARDENING_MODE=_LIBCPP_HARDENING_MODE_NONE \
+	  $(addprefix --extra-arg=-isystem$(dir $(ZIG))lib/,libcxx/include libc/include/any-darwin-any)
 
 format: .venv/lint.stamp
 	@echo clang-format; $(BIN)/clang-format -i $(CPP_FILES)

@@ -19,7 +19,7 @@ static nvmlReturn_t text_of(nvmlDevice_t device, const char* name, char* text, s
     snprintf(key, sizeof key, "%s ", name);
   }
   nvmlReturn_t code = NVML_ERROR_NOT_SUPPORTED;
-  FILE* file = fopen(getenv("NVML_STAND_IN"), "re");
+  FILE* file = fopen(getenv("NVML_STAND_IN"), "r");
   while (file && fgets(line, sizeof line, file)) {
     if (!strchr(line, '\n') || strncmp(line, key, strlen(key)) != 0) continue;
     line[strcspn(line, "\n")] = 0;

@@ -4,6 +4,7 @@ include("${CMAKE_CURRENT_LIST_DIR}/Fetch.cmake")
 # Lets plain variables set the options of dependencies that ask for an older CMake.
 set(CMAKE_POLICY_DEFAULT_CMP0077 NEW)
 set(CMAKE_POLICY_DEFAULT_CMP0126 NEW)
+set(CMAKE_POLICY_VERSION_MINIMUM 3.5) # CMake 4 refuses to stand in for an older one
 
 function(batchfit_import_headers target folder)
   add_library(${target} INTERFACE IMPORTED)
@@ -92,7 +93,9 @@ if(BATCHFIT_BUILD_TESTS)
     message(FATAL_ERROR "GoogleTest is installed without GoogleMock. On Debian or Ubuntu:\n"
       "  sudo apt-get install libgmock-dev")
   endif()
+endif()
 
+if(BATCHFIT_BUILD_PROPERTY_TESTS)
   if(NOT TARGET rapidcheck_gtest)
     find_package(rapidcheck CONFIG QUIET)
   endif()

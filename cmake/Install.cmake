@@ -11,9 +11,9 @@ set(package_dir "${CMAKE_INSTALL_LIBDIR}/cmake/batchfit")
 
 install(TARGETS batchfit EXPORT batchfit-targets INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
 install(DIRECTORY include/batchfit TYPE INCLUDE)
-install(FILES LICENSE DESTINATION "${CMAKE_INSTALL_DATAROOTDIR}/doc/batchfit")
+install(FILES LICENSE DESTINATION "${CMAKE_INSTALL_DATAROOTDIR}/doc/batchfit" COMPONENT command)
 if(BATCHFIT_BUILD_CLI)
-  install(TARGETS batchfit_cli)
+  install(TARGETS batchfit_cli COMPONENT command)
   batchfit_install_manual("${CMAKE_INSTALL_DATAROOTDIR}" "${CMAKE_INSTALL_MANDIR}")
 endif()
 

@@ -1,6 +1,4 @@
 # The command's shell completions and its man page.
-include(CMakeDependentOption)
-
 set(completions src/cli/completions)
 batchfit_embed(src/cli/completion_scripts.hpp.in
   ${completions}/bash.sh ${completions}/zsh.zsh ${completions}/fish.fish ${completions}/powershell.ps1)
@@ -16,6 +14,7 @@ endif()
 
 # Installs them under `share`, where man and the shells look.
 function(batchfit_install_manual share man)
+  set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME command)
   if(BATCHFIT_BUILD_MAN_PAGE)
     install(FILES "${PROJECT_BINARY_DIR}/batchfit.1" DESTINATION "${man}/man1")
   endif()

@@ -9,11 +9,15 @@ function(batchfit_glob variable)
   set(${variable} ${${variable}} PARENT_SCOPE)
 endfunction()
 
-# Writes `template` to generated/, with each @NAME@ replaced by the given file of that stem.
+# Writes `template` to generated/, with each @NAME@ replaced by the given file of that stem,
+# as a string literal.
 function(batchfit_embed template)
   foreach(path IN LISTS ARGN)
     cmake_path(GET path STEM name)
-    file(READ "${PROJECT_SOURCE_DIR}/${path}" ${name})
+    file(READ "${PROJECT_SOURCE_DIR}/${path}" text)
+    # In pieces, since MSVC takes none over 16 KB.
+    string(REPLACE "\n\n" "\n)embedded\" R\"embedded(\n" text "${text}")
+    set(${name} "R\"embedded(${text})embedded\"")
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${path}")
   endforeach()
   cmake_path(GET template STEM LAST_ONLY header)
@@ -29,7 +33,10 @@ function(batchfit_configure_target target)
   target_link_libraries(${target} PRIVATE
     $<BUILD_INTERFACE:fmt::fmt-header-only> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
-  if(CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang")
+  target_compile_definitions(${target} PRIVATE ${system_definitions})
+  target_compile_options(${target} PRIVATE ${system_options})
+
+  if(CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang" AND NOT MSVC)
     target_compile_options(${target} PRIVATE -Wall -Wextra -Wconversion -Wshadow)
     # Clang's -Wconversion includes this one and GCC's does not.
     target_compile_options(${target} PRIVATE -Wno-sign-conversion)

@@ -15,7 +15,7 @@ concurrency:
 jobs:
   check:
     runs-on: ubuntu-latest
-    timeout-minutes: 60
+    timeout-minutes: 90
     container:
       # A bare image also checks that the Makefile does all its own set-up.
       image: debian:12
@@ -23,5 +23,11 @@ jobs:
       options: --init
     steps:
       - uses: actions/checkout@v4
+      - name: Install micromamba, for the programs that Debian lacks
+        uses: mamba-org/setup-micromamba@v2
+        with:
+          micromamba-binary-path: /usr/local/bin/micromamba
+          init-shell: none
+          generate-run-shell: false
       - name: Test, lint, sanitize and package
         run: bash .ci/run

@@ -1,7 +1,9 @@
 #include "batchfit/version.hpp"
 #include "bindings/bindings.hpp"
+#include "platform/system.hpp"
 
 NB_MODULE(_core, module) {
+  batchfit::use_utf8_paths();
   module.attr("__version__") = nanobind::str(batchfit::version.data(), batchfit::version.size());
   batchfit::bindings::bind_values(module);
   batchfit::bindings::bind_searches(module);

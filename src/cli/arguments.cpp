@@ -8,6 +8,7 @@
 
 #include "batchfit/errors.hpp"
 #include "batchfit/version.hpp"
+#include "cli/bare_placeholders.hpp"
 #include "cli/completion.hpp"
 #include "cli/exit_code.hpp"
 #include "cli/help.hpp"
@@ -131,6 +132,7 @@ Invocation parse_arguments(std::vector<std::string> words) {
   if (!words.empty() && words.front() == completion_request) {
     return TextToPrint{complete(outline_of(app), std::span(search.words).subspan(1))};
   }
+  refuse_script_blocks(search.words);
   try {
     std::ranges::reverse(words);
     app.parse(words);
@@ -158,6 +160,7 @@ Invocation parse_arguments(std::vector<std::string> words) {
   if (compare_command->parsed()) return comparison;
   if (report_command->parsed()) return report;
   if (app.get_subcommands().empty()) throw OptionError("Name a subcommand.\n\n" + app.help());
+  if (search.preset.name.empty()) read_bare_placeholders(search.command);
   return search;
 }
 

@@ -11,6 +11,7 @@
 #include "core/temperature_text.hpp"
 #include "core/text.hpp"
 #include "platform/host.hpp"
+#include "platform/system.hpp"
 #include "report/style.hpp"
 #include "store/host_json.hpp"
 #include "workload/memory_budget.hpp"
@@ -27,10 +28,16 @@ std::string bytes_or_unknown(std::optional<Bytes> bytes) {
   return bytes ? format_bytes(*bytes) : "unknown";
 }
 
+// Nothing on a system that has no such limits.
+std::string limit_row(std::string_view kind, std::string_view value) {
+  const std::string_view holder = this_system().limit_holder;
+  return holder.empty() ? "" : row(formatted("{} {}", holder, kind), value);
+}
+
 std::string describe_cpus(const HostCpus& cpus) {
   return row("model", cpus.model.value_or("unknown")) + row("online", std::to_string(cpus.online)) +
          row("affinity mask", std::to_string(cpus.in_affinity)) +
-         row("cgroup quota", cpus.quota ? formatted("{:g}", *cpus.quota) : "none") +
+         limit_row("quota", cpus.quota ? formatted("{:g}", *cpus.quota) : "none") +
          row("usable", std::to_string(cpus.usable()));
 }
 
@@ -38,10 +45,10 @@ std::string describe_memory(const HostMemory& memory) {
   std::string text = row("total", bytes_or_unknown(memory.machine_bytes)) +
                      row("available", bytes_or_unknown(memory.machine_available_bytes));
   for (const GroupMemoryLimit& group : memory.group_limits) {
-    text += row("cgroup limit", formatted("{}, {} free ({})", format_bytes(group.limit_bytes),
-                                          format_bytes(group.free_bytes), group.file.string()));
+    text += limit_row("limit", formatted("{}, {} free ({})", format_bytes(group.limit_bytes),
+                                         format_bytes(group.free_bytes), group.file.string()));
   }
-  if (memory.group_limits.empty()) text += row("cgroup limit", "none");
+  if (memory.group_limits.empty()) text += limit_row("limit", "none");
 
   MemoryBudget by_default(Options{});
   by_default.refresh(0);
@@ -92,6 +99,12 @@ std::string describe_sensors(const SensorInventory& inventory) {
   }
   if (inventory.caveat) return text + row("warning", *inventory.caveat);
   if (std::ranges::any_of(inventory.sensors, &SensorInventory::Entry::used)) return text;
+  if (!this_system().lists_cpu_sensors) {
+    return text +
+           row("CPU sensor",
+               formatted("none that {} lets an ordinary user read", this_system().name)) +
+           row("instead", "--sensor-command COMMAND, or --sensor gpu for an NVIDIA GPU");
+  }
   return text + row("CPU sensor", "none: name one with --sensor or --sensor-command");
 }
 

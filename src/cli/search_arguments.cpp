@@ -95,7 +95,7 @@ void add_sweep_options(CLI::App& app, SearchArguments& arguments) {
 
 void add_workload_options(CLI::App& app, SearchArguments& arguments, Goal goal) {
   Command& command = arguments.command;
-  OptionGroup commands(app, "Commands (after --, with {batch} for the size)");
+  OptionGroup commands(app, "Commands (after --, with {batch} or __BATCH__ for the size)");
   commands.toggle("--from-env", command.from_env, "It reads BATCHFIT_BATCH_SIZE instead");
   auto* items = commands.number("--items", command.items, "Each run does this much work");
   auto* counted = commands.text("--items-regex", "REGEX", command.items_regex,

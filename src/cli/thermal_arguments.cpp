@@ -1,5 +1,6 @@
 #include "cli/thermal_arguments.hpp"
 
+#include "cli/bare_placeholders.hpp"
 #include "cli/option_group.hpp"
 #include "core/formatted.hpp"
 
@@ -128,6 +129,7 @@ std::optional<Invocation> ThermalArguments::chosen(const std::vector<std::string
                                 is_threads ? "threads" : "govern"));
   }
   threads_.command = govern_.command = command;
+  read_bare_threads_placeholder(threads_.command);
   return is_threads ? Invocation(threads_) : Invocation(govern_);
 }
 

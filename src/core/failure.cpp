@@ -144,6 +144,11 @@ Failure FailureClassifier::classify(const Death& death) const {
             .rule = "oom-killer",
             .message = "killed by the kernel's OOM killer"};
   }
+  if (death.out_of_memory) {
+    return {.outcome = Outcome::out_of_memory,
+            .rule = "exit-status",
+            .message = "ended for lack of memory"};
+  }
   if (evidence_) {
     // The workload may have got over what it printed, and failed for the later reason.
     Failure failure = *evidence_;

@@ -43,6 +43,8 @@ struct Death {
   bool bus_error = false;
   /// The cgroup's OOM counter rose meanwhile.
   bool oom_kill_counted = false;
+  /// Its exit status says so, as one of Windows can.
+  bool out_of_memory = false;
 };
 
 /// Reads what one trial printed or threw, line by line in constant memory, and says what its

@@ -23,9 +23,9 @@ std::size_t read_quoted(std::string_view line, std::size_t open, Shell shell, st
     if (line[at] == quote && !escapes) return at;
     word += line[escapes ? ++at : at];
   }
-  throw OptionError(
-      formatted("a {} is never closed. Close it, or put {}.", quote,
-                shell == Shell::windows ? "it inside the other kind of quote" : "a backslash before it"));
+  throw OptionError(formatted(
+      "a {} is never closed. Close it, or put {}.", quote,
+      shell == Shell::windows ? "it inside the other kind of quote" : "a backslash before it"));
 }
 
 }  // namespace

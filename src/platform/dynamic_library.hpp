@@ -25,7 +25,7 @@ class DynamicLibrary {
  private:
   [[nodiscard]] void* address_of(const char* name) const;
 
-  void* handle_;
+  void* handle_ = nullptr;
   std::string error_;
 };
 

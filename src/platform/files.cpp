@@ -5,6 +5,8 @@
 #include <utility>
 
 #include "core/formatted.hpp"
+#include "core/regex.hpp"
+#include "core/text.hpp"
 #include "platform/system.hpp"
 
 namespace batchfit {
@@ -16,6 +18,15 @@ fs::path draft_of(const fs::path& file) {
   static std::atomic<unsigned> drafts = 0;
   return fs::path(file) +=
          formatted("{}{}-{}-{:.0f}", draft_mark, own_process_id(), drafts++, now_seconds() * 1e6);
+}
+
+bool is_forbidden_name(std::string_view name) {
+  const std::string_view pattern = this_system().forbidden_names;
+  return !pattern.empty() && Regex(pattern, "").matches(name);
+}
+
+std::string file_identity(std::string_view name) {
+  return this_system().ignores_case ? to_lower(name) : std::string(name);
 }
 
 std::vector<fs::path> entries_of(const fs::path& folder) {

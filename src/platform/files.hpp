@@ -23,6 +23,12 @@ void write_atomically(const std::filesystem::path& file, std::string_view text);
 /// Adds to the end of `file`. Throws std::system_error.
 void append_to(const std::filesystem::path& file, std::string_view text);
 
+/// Whether this system refuses a file name that has no slash or control code, as Windows does
+/// "aux".
+bool is_forbidden_name(std::string_view name);
+/// The same for two names of one file.
+std::string file_identity(std::string_view name);
+
 /// All that is in a folder. Empty if it cannot be read.
 std::vector<std::filesystem::path> entries_of(const std::filesystem::path& folder);
 

@@ -68,7 +68,7 @@ class ProcessTree {
   ProcessTree& operator=(const ProcessTree&) = delete;
   ~ProcessTree();
 
-  /// The tree is this process's descendants.
+  /// What names the tree to those that follow or pause it.
   [[nodiscard]] ProcessId ancestor() const;
   /// Set once the command itself has ended. Its descendants may live on.
   [[nodiscard]] const std::optional<ExitStatus>& exit_status() const;
@@ -93,6 +93,8 @@ class ProcessTree {
  private:
   // A process stuck in a driver call cannot die. The system goes on trying after batchfit moves on.
   static constexpr double kill_patience_seconds = 10;
+  // A process outside the tree may hold a pipe and keep writing.
+  static constexpr int most_last_reads = 64;
 
   class Handles;
   std::unique_ptr<Handles> handles_;

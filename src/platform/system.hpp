@@ -23,7 +23,7 @@ struct SystemTraits {
   /// Whether an ordinary user can read the CPU's temperature.
   bool lists_cpu_sensors = false;
   std::string_view cache_folder_in_home = {};
-  std::string_view temporary_folder_variable = "TMPDIR";
+  const char* temporary_folder_variable = "TMPDIR";
   Shell shell = Shell::posix;
   /// Whether two file names that differ only in case name one file.
   bool ignores_case = false;

@@ -12,9 +12,7 @@ TreeMemory TreeMemory::of_descendants(ProcessId ancestor) {
   return TreeMemory(follow_descendants(ancestor));
 }
 
-TreeMemory TreeMemory::of_this_process() {
-  return TreeMemory(follow_this_process());
-}
+TreeMemory TreeMemory::of_this_process() { return TreeMemory(follow_this_process()); }
 
 TreeMemory::TreeMemory(std::unique_ptr<MemoryFollower> state) : state_(std::move(state)) {}
 TreeMemory::TreeMemory(TreeMemory&& other) noexcept = default;

@@ -29,6 +29,8 @@ class TreeMemory {
   /// Unset until a process has been seen, and where the system cannot vouch for a peak.
   [[nodiscard]] std::optional<Bytes> peak_bytes() const;
   [[nodiscard]] Bytes current_bytes() const;
+  /// What the peak has reached for certain, also where it is unknown.
+  [[nodiscard]] Bytes least_peak_bytes() const { return peak_bytes().value_or(current_bytes()); }
   /// When to sample again: sooner as the tree nears `limit`, later if sampling is costly.
   [[nodiscard]] double seconds_to_next_sample(std::optional<Bytes> limit) const;
 

@@ -26,6 +26,11 @@ class TreePause {
   [[nodiscard]] bool was_refused() const;
 
  private:
+  // A process can start another just before it stops, so a pause looks again.
+  static constexpr int most_rounds = 8;
+  /// For how long after a pause `settle` takes a stop for its echo.
+  static constexpr double echo_seconds = 2;
+
   struct State;
   std::unique_ptr<State> state_;
 };

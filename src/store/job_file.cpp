@@ -12,6 +12,7 @@
 #include "core/regex.hpp"
 #include "core/shell_words.hpp"
 #include "core/text.hpp"
+#include "platform/files.hpp"
 #include "platform/process.hpp"
 #include "platform/system.hpp"
 #include "store/job_logs.hpp"
@@ -73,6 +74,7 @@ std::string name_for(std::string_view command) {
   if (name.size() > longest) {
     name = name.substr(0, longest / 2) + "~" + name.substr(name.size() - longest / 2);
   }
+  if (is_forbidden_name(name)) return "job-" + name;
   return name.empty() ? "job" : name;
 }
 
@@ -92,7 +94,7 @@ void name_the_rest(std::vector<Job>& jobs, const Stems& unnamed,
   std::map<std::string, int> uses;
   for (const auto& [index, stem] : unnamed) {
     std::string& name = jobs[index].name;
-    while (name.empty() || !taken.emplace(name, 0).second) {
+    while (name.empty() || !taken.emplace(file_identity(name), 0).second) {
       const int use = ++uses[stem];
       name = use == 1 ? stem : formatted("{}+{}", stem, use);
     }
@@ -128,7 +130,8 @@ std::vector<Job> read_job_file(const std::filesystem::path& file, bool shell) {
     }
     if (!is_named) {
       unnamed.emplace_back(jobs.size() - 1, name_for(command));
-    } else if (const auto [first, is_new] = given_names.emplace(name, number); !is_new) {
+    } else if (const auto [first, is_new] = given_names.emplace(file_identity(name), number);
+               !is_new) {
       refuse_file(shown, number,
                   formatted("the name '{}' is a duplicate of line {}, and both would write one "
                             "log. Rename one",

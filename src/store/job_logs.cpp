@@ -13,6 +13,7 @@
 #include "core/shell_words.hpp"
 #include "core/text.hpp"
 #include "platform/files.hpp"
+#include "platform/system.hpp"
 #include "store/format_version.hpp"
 #include "store/json_text.hpp"
 #include "store/percent_code.hpp"
@@ -57,6 +58,10 @@ void check_job(const Job& job) {
         formatted("The name '{}' is a path, and could leave the log folder. Use a plain file name.",
                   one_line(name)));
   }
+  if (is_forbidden_name(name)) {
+    throw OptionError(formatted("The name '{}' cannot name a log file on {}. Choose another.",
+                                one_line(name), this_system().name));
+  }
   if (name.empty() || name.size() > longest_name || has_control) {
     throw OptionError(
         formatted("The name '{}' cannot name a log file. Use 1 to {} bytes, with no control code.",
@@ -74,10 +79,10 @@ void check_job(const Job& job) {
 }
 
 void check_jobs(const std::vector<Job>& jobs) {
-  std::set<std::string_view> names;
+  std::set<std::string> names;
   for (const Job& job : jobs) {
     check_job(job);
-    if (names.insert(job.name).second) continue;
+    if (names.insert(file_identity(job.name)).second) continue;
     throw OptionError(
         formatted("The name '{}' is a duplicate, and both jobs would write one log. Rename one.",
                   one_line(job.name)));

@@ -73,8 +73,8 @@ GpuInventory find_gpus() {
   }
 
   const Gpus amd = find_amd_gpus();
-  const char* hip = variable_if_set("HIP_VISIBLE_DEVICES") ? "HIP_VISIBLE_DEVICES"
-                                                                  : "CUDA_VISIBLE_DEVICES";
+  const char* hip =
+      variable_if_set("HIP_VISIBLE_DEVICES") ? "HIP_VISIBLE_DEVICES" : "CUDA_VISIBLE_DEVICES";
   add(amd, left_by(hip, left_by("ROCR_VISIBLE_DEVICES", amd)), inventory);
   return inventory;
 }

@@ -89,7 +89,11 @@ class KernelThermometer : public Thermometer {
     }
     if (celsius) return last_celsius_ = *celsius;
     if (group_.empty() && wanted_.empty()) {
-      throw NoSensorError("No CPU temperature sensor was found; most virtual machines have none.");
+      throw NoSensorError(
+          this_system().lists_cpu_sensors
+              ? "No CPU temperature sensor was found; most virtual machines have none."
+              : formatted("{} has no CPU temperature sensor that an ordinary user can read.",
+                          this_system().name));
     }
     throw NoSensorError(
         formatted("The sensor {} gives no reading.", name().value_or(one_line(wanted_))));

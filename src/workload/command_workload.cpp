@@ -96,7 +96,7 @@ Supervisor::End CommandWorkload::wait_for_run(const Supervisor::Limits& limits, 
   const bool glimpsed = end == Supervisor::End::exited && !status.largest_peak_bytes &&
                         status.seconds < glimpse_seconds;
   const bool unseen = launcher_.hides_memory() && end != Supervisor::End::over_memory;
-  if (const auto peak = supervisor_.memory().peak_bytes(); peak && !glimpsed && !unseen) {
+  if (const auto peak = supervisor_.peak_bytes(); peak && !glimpsed && !unseen) {
     report.host =
         budget_.reading(std::max(*peak, report.host ? report.host->peak_bytes : 0), false);
     report.host->enforced = true;

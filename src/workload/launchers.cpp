@@ -16,8 +16,13 @@ constexpr std::array<std::string_view, 7> launchers{"srun",    "sbatch",  "ssh",
 constexpr std::array<std::string_view, 7> wrappers{"env",   "sudo",    "time",   "nice",
                                                    "nohup", "timeout", "sshpass"};
 
+std::string program_name(const std::string& word) {
+  const std::filesystem::path path(word);
+  return (path.extension() == ".exe" ? path.stem() : path.filename()).string();
+}
+
 bool is_among(const auto& names, const std::string& word) {
-  return std::ranges::count(names, std::filesystem::path(word).filename().string()) > 0;
+  return std::ranges::count(names, program_name(word)) > 0;
 }
 
 }  // namespace
@@ -25,7 +30,7 @@ bool is_among(const auto& names, const std::string& word) {
 LauncherWatch::LauncherWatch(const std::vector<std::string>& argv) {
   for (const std::string& word : argv) {
     is_the_command_ = is_among(launchers, word);
-    if (is_the_command_) launcher_ = std::filesystem::path(word).filename().string();
+    if (is_the_command_) launcher_ = program_name(word);
     const bool is_setting = word.starts_with('-') || word.find('=') != std::string::npos ||
                             parse_duration(word).has_value();
     if (!is_among(wrappers, word) && !is_setting) break;

@@ -42,6 +42,7 @@ void Supervisor::start(const Launch& launch) {
   if (pending_interrupt()) throw Interrupted();
   tree_.emplace(launch);
   memory_ = TreeMemory::of_descendants(tree_->ancestor());
+  was_over_memory_ = false;
   exit_status_ = {};
   running_ = true;
 }
@@ -73,7 +74,8 @@ std::optional<Supervisor::End> Supervisor::check(const Limits& limits, double el
     stop(usual_grace_seconds);
     return End::exited;
   }
-  if (limits.memory_bytes && memory().peak_bytes() > limits.memory_bytes) {
+  if (limits.memory_bytes && memory().least_peak_bytes() > limits.memory_bytes) {
+    was_over_memory_ = true;
     stop(0);  // It would go on growing through any grace.
     return End::over_memory;
   }
@@ -149,7 +151,8 @@ Failure Supervisor::report_failure(const std::string& what, TrialReport& report)
   Failure failure = classifier_.classify(
       {.killed = exit_status_.killed,
        .bus_error = exit_status_.bus_error,
-       .oom_kill_counted = oom_kills && oom_kills_before_ && *oom_kills > *oom_kills_before_});
+       .oom_kill_counted = oom_kills && oom_kills_before_ && *oom_kills > *oom_kills_before_,
+       .out_of_memory = exit_status_.out_of_memory});
   if (failure.message.empty()) {
     const auto& lines = last_lines_[last_lines_[1].empty() ? 0 : 1];
     failure.message = one_line(lines.empty() ? what : lines.back());
@@ -192,21 +195,24 @@ void Supervisor::annotate(Result& result) const {
 void require_program(const std::string& name, std::string_view role) {
   if (find_program(name)) return;
   std::error_code ignored;
-  const char* fix = "Check its name and your PATH, or give its full path.";
+  const bool is_posix = this_system().shell == Shell::posix;
+  std::string fix = "Check its name and your PATH, or give its full path.";
   if (std::filesystem::is_regular_file(name, ignored)) {
     fix =
-        "The file exists: make it executable and write ./ before a bare name, or put its "
-        "interpreter first.";
+        formatted("The file exists: {} before a bare name, or put its interpreter first.",
+                  is_posix ? "make it executable and write ./" : R"(if it is a program, write .\)");
   } else if (name.find(' ') != std::string::npos) {
-    fix = "No shell runs the command: give each argument separately, or use sh -c '...'.";
+    fix = formatted("No shell runs the command: give each argument separately, or use {} '...'.",
+                    is_posix ? "sh -c" : "cmd /c");
   }
   throw OptionError(formatted("{} '{}' was not found as a program. {}", role, one_line(name), fix));
 }
 
 void refuse_unstartable(const std::system_error& error) {
-  throw OptionError(formatted(
-      "The command cannot be started: {}. If it is a script, check its #! line and line endings.",
-      one_line(error.what())));
+  const bool reads_first_line = this_system().shell == Shell::posix;
+  throw OptionError(
+      formatted("The command cannot be started: {}.{}", one_line(error.what()),
+                reads_first_line ? " If it is a script, check its #! line and line endings." : ""));
 }
 
 }  // namespace batchfit

@@ -64,6 +64,10 @@ class Supervisor {
   [[nodiscard]] bool is_running() const { return running_; }
   [[nodiscard]] ProcessTree& tree() { return *tree_; }
   [[nodiscard]] TreeMemory& memory() { return *memory_; }
+  /// Where the system keeps no peak, a tree that was stopped at the limit still has a figure.
+  [[nodiscard]] std::optional<Bytes> peak_bytes() const {
+    return was_over_memory_ ? memory_->least_peak_bytes() : memory_->peak_bytes();
+  }
   /// After `End::exited`.
   [[nodiscard]] const ExitStatus& exit_status() const { return exit_status_; }
 
@@ -100,6 +104,7 @@ class Supervisor {
   ExitStatus exit_status_;
   bool running_ = false;
   std::optional<TreeMemory> memory_;
+  bool was_over_memory_ = false;
   std::optional<ProcessTree> tree_;
 };
 

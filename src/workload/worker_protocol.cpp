@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 #include <utility>
 
 #include "core/byte_counts.hpp"
@@ -52,8 +53,9 @@ WorkerLine parse_worker_line(std::string_view line) {
        at = filled.find(marker, at + 1)) {
     const std::string_view rest = trim(filled.substr(at + marker.size()));
     const std::string_view word = rest.substr(0, rest.find_first_of(" \t"));
-    const auto* verb = std::ranges::find(verbs, word, &Verb::first);
-    if (verb == verbs.end()) continue;
+    const std::span known(verbs);
+    const auto verb = std::ranges::find(known, word, &Verb::first);
+    if (verb == known.end()) continue;
     const std::string_view text = trim(rest.substr(word.size()));
     return {line.substr(0, at), verb->second == Kind::ok
                                     ? parse_figures(text)

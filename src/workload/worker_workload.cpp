@@ -260,7 +260,7 @@ std::string_view WorkerWorkload::read_line(Stream stream, std::string_view line)
 }
 
 void WorkerWorkload::read_memory(TrialReport& report) {
-  const auto peak = supervisor_.memory().peak_bytes();
+  const auto peak = supervisor_.peak_bytes();
   if (!peak) return;
   MemoryReading reading = budget_.reading(*peak, reports_own_peak_.value_or(true));
   reading.baseline_bytes = baseline_bytes_;

@@ -1,12 +1,11 @@
-#include <cstring>
 #include <new>
 #include <stdexcept>
 
 #include <gmock/gmock.h>
-#include <sys/mman.h>
 
 #include "batchfit/batchfit.hpp"
 #include "core/quantities.hpp"
+#include "pages.hpp"
 #include "platform/tree_memory.hpp"
 
 namespace batchfit {
@@ -14,14 +13,6 @@ namespace {
 
 using ::testing::HasSubstr;
 using ::testing::ThrowsMessage;
-
-void touch_and_free(Bytes bytes) {
-  const auto length = static_cast<std::size_t>(bytes);
-  void* block = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  ASSERT_NE(block, MAP_FAILED);
-  std::memset(block, 1, length);
-  munmap(block, length);
-}
 
 TEST(Callable, CatchesAllocationFailuresAlsoWhenNested) {
   const auto step = [](int size) {

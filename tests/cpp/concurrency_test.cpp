@@ -7,7 +7,9 @@
 #include <gmock/gmock.h>
 
 #include "batchfit/batchfit.hpp"
+#include "core/formatted.hpp"
 #include "platform/system.hpp"
+#include "stand_in.hpp"
 
 namespace batchfit {
 namespace {
@@ -41,8 +43,8 @@ TEST(Concurrency, AControllerIsUsedFromManyThreadsAtOnce) {
 
 TEST(Concurrency, StoppingEndsASensorCommandThatHangs) {
   const auto folder = create_temporary_folder("batchfit-test-");
-  const std::string script =
-      "cd '" + folder.string() + "'; mkdir once || { mkdir twice; sleep 60; }; echo 50";
+  const std::string script = formatted(R"("{}" hang-after-once "{}" say 50)",
+                                       testing::stand_in({}).at(0), folder.string());
   ThermalController controller({.poll_interval = 0.001, .sensor_command = script});
   controller.start();
   while (!std::filesystem::exists(folder / "twice")) std::this_thread::sleep_for(1ms);
@@ -81,7 +83,7 @@ TEST(Concurrency, JobManagersRunSideBySideWhileTheirSummaryIsRead) {
   const auto folder = create_temporary_folder("batchfit-test-");
   ThermalJobManager manager({.settle_time = 0, .verbose = false, .sensor = [] { return 40.0; }});
   std::vector<Job> jobs{{"missing", {"no-such-program"}}};
-  for (int job = 0; job < 20; ++job) jobs.push_back({std::to_string(job), {"true"}});
+  for (int job = 0; job < 20; ++job) jobs.push_back({std::to_string(job), testing::stand_in({})});
   const auto run = [&](const char* log_dir) {
     const auto codes = manager.run(jobs, {}, folder / log_dir);
     EXPECT_EQ(codes.at("missing"), 127);

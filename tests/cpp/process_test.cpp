@@ -1,96 +1,143 @@
 #include "platform/process.hpp"
 
 #include <filesystem>
-#include <iterator>
 #include <system_error>
 
 #include <gmock/gmock.h>
 
-#include "core/text.hpp"
-#include "workload/command_workload.hpp"
-#include "workload/worker_protocol.hpp"
-#include "workload/worker_workload.hpp"
+#include "core/formatted.hpp"
+#include "core/quantities.hpp"
+#include "platform/files.hpp"
+#include "platform/tree_memory.hpp"
+#include "platform/tree_pause.hpp"
+#include "stand_in.hpp"
 
 namespace batchfit {
 namespace {
 
-using ::testing::HasSubstr;
+using testing::await_line;
+using testing::run_to_end;
+using testing::stand_in;
 
-struct Captured {
-  std::string text;
-  OutputHandler handler = [this](Stream, std::string_view chunk) { text += chunk; };
+class Processes : public testing::InFolder {
+ protected:
+  // A command whose grandchild is left without a parent, and then adds to a file again and again.
+  [[nodiscard]] Launch with_ticking_orphan() const {
+    const std::string program = stand_in({}).at(0);
+    const std::string line = this_system().shell == Shell::windows
+                                 ? formatted(R"(start "" /b "{}" tick ticks)", program)
+                                 : formatted("'{}' tick ticks &", program);
+    return {.argv = stand_in({"shell", line, "await", "ticks", "say", "ready", "sleep", "60"}),
+            .folder = folder};
+  }
+
+  [[nodiscard]] std::size_t ticks() const { return read_kernel_file(folder / "ticks").size(); }
+
+  [[nodiscard]] bool is_ticking() const {
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));  // For a write that had begun.
+    const std::size_t before = ticks();
+    std::this_thread::sleep_for(std::chrono::milliseconds(200));
+    return ticks() > before;
+  }
 };
 
-TEST(ProcessTree, PassesInputEnvironmentAndTheExitCode) {
-  ProcessTree tree({{"sh", "-c", "read word; echo $word $NAME; exit 3"}, {{"NAME", "you"}}, true});
-  Captured output;
-  tree.send("hello\n");
-  while (!tree.exit_status()) tree.wait(1, output.handler);
-  tree.stop(1, output.handler);
-  EXPECT_EQ(output.text, "hello you\n");
-  EXPECT_EQ(tree.exit_status().value_or(ExitStatus{}).code, 3);
-}
-
-TEST(ProcessTree, EndsDetachedProcessesThatIgnoreTheRequest) {
-  Captured output;
-  {
-    ProcessTree tree(
-        {{"sh", "-c", "trap '' TERM; (setsid sh -c 'echo $$; exec sleep 60' &); sleep 60"}});
-    while (!output.text.ends_with('\n')) tree.wait(1, output.handler);
-    tree.stop(0.05, output.handler);
-    EXPECT_TRUE(tree.exit_status().value_or(ExitStatus{}).killed);
+TEST_F(Processes, EveryArgumentArrivesAsItWasGiven) {
+  const std::vector<std::string> words{
+      "",          "two words",   "\"",        "a\"b c",   "C:\\a b\\", "\\\\\"",
+      "%PATH%",    "$HOME",       "a&b|c>d",   "^",        "*",         "{batch}",
+      "tab\there", "line\nbreak", "é я 音 🐦", "'single'", "\\",        "\"\""};
+  std::vector<std::string> argv = stand_in({"list"});
+  std::string expected;
+  for (const std::string& word : words) {
+    argv.push_back(word);
+    expected += "<" + word + ">\n";
   }
-  EXPECT_FALSE(std::filesystem::exists("/proc/" + std::string(trim(output.text))));
+  EXPECT_EQ(run_to_end({argv}).out, expected);
 }
 
-TEST(ProcessTree, LeaksNoDescriptorAlsoWhenAProgramIsMissing) {
-  const auto open_descriptors = [] {
-    return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
-  };
-  const auto before = open_descriptors();
-  EXPECT_THROW(ProcessTree({{"/no/such/program"}}), std::system_error);
-  static_cast<void>(ProcessTree({{"true"}}));
-  EXPECT_EQ(open_descriptors(), before);
+TEST_F(Processes, ACommandGetsItsVariablesAndFolderAndGivesItsCode) {
+  const auto finished = run_to_end({.argv = stand_in({"variable", "BIRD", "variable", "PATH",
+                                                      "folder", "warn", "no", "exit", "3"}),
+                                    .environment = {{"BIRD", "mésange=🐦"}, {"PATH", "replaced"}},
+                                    .folder = folder});
+  EXPECT_EQ(finished.out, "mésange=🐦\nreplaced\n" + folder.filename().string() + "\n");
+  EXPECT_EQ(finished.errors, "no\n");
+  EXPECT_EQ(finished.status.code, 3);
+  EXPECT_EQ(finished.status.description, "exited with code 3");
 }
 
-TEST(CommandWorkload, ClassifiesOutputAndReadsARate) {
-  const char* script = "[ $0 -gt 4 ] && { echo out of memory; exit 1; }; echo 1,500 items/s";
-  CommandWorkload command({.argv = {"sh", "-c", script, "{batch}"}, .rate_regex = "(\\S+) items/s"},
-                          {}, {.log_file = "/dev/null"});
-  const TrialReport passed = command.run({.batch_size = 4});
-  ASSERT_EQ(passed.steps.size(), 1U);
-  EXPECT_DOUBLE_EQ(passed.steps[0].items / passed.steps[0].seconds, 1500);
-  EXPECT_EQ(command.run({.batch_size = 5}).outcome, Outcome::out_of_memory);
+TEST_F(Processes, MoreThanAPipeHoldsPassesBothWays) {
+  ProcessTree tree({.argv = stand_in({"flood", "3000000", "serve", "8"}), .takes_input = true});
+  tree.send(std::string(2'000'000, ' ') + "run 9\n");
+  const auto finished = run_to_end(tree);
+  EXPECT_EQ(finished.out, std::string(3'000'000, 'x') + "\n@batchfit ready\n");
+  EXPECT_THAT(finished.errors, ::testing::HasSubstr("out of memory"));
 }
 
-TEST(WorkerWorkload, RestartsAWorkerThatDies) {
-  const char* script =
-      "echo @batchfit ready; while read verb size; do [ $size -gt 4 ] && kill -9 $$; "
-      "echo @batchfit ok seconds=2; done";
-  WorkerWorkload worker({.argv = {"sh", "-c", script}}, {}, {.log_file = "/dev/null"});
-  EXPECT_EQ(worker.prepare(), WarmUp::once_per_size);
-  EXPECT_TRUE(worker.run({.batch_size = 5}).doubtful);
-  const TrialReport report = worker.run({.batch_size = 4});
-  ASSERT_EQ(report.steps.size(), 1U);
-  EXPECT_EQ(report.steps[0].seconds, 2);
+TEST_F(Processes, TheInputIsEmptyUnlessItIsAskedFor) {
+  EXPECT_EQ(run_to_end({stand_in({"count-input"})}).out, "0\n");
 }
 
-TEST(WorkerProtocol, FindsAMessageAfterTheWorkersOwnPrint) {
-  const auto [own, message] =
-      parse_worker_line("50%|## @batchfit ok items=3 later=x peak_bytes=1e3");
-  EXPECT_EQ(own, "50%|## ");
-  const Measurement figures = message.value_or(WorkerMessage{}).measurement;
-  EXPECT_EQ(figures.items, 3);
-  EXPECT_EQ(figures.peak_bytes, 1000);
-  EXPECT_EQ(figures.seconds, std::nullopt);
-  EXPECT_FALSE(parse_worker_line("ok, ready for @batchfit okay").message);
+TEST_F(Processes, AnOutputFileIsEmptiedAndTakesBothStreams) {
+  write_atomically(folder / "log", "from an earlier, longer run\n");
+  run_to_end(
+      {.argv = stand_in({"say", "a", "warn", "b", "say", "c"}), .output_file = folder / "log"});
+  EXPECT_EQ(read_kernel_file(folder / "log"), "a\nb\nc\n");
 }
 
-TEST(WorkerProtocol, NamesAFigureThatIsNoNumber) {
-  for (const std::string field : {"seconds=0,5", "items=-1", "peak_bytes=nan", "seconds"}) {
-    const auto message = parse_worker_line("@batchfit ok " + field).message;
-    EXPECT_THAT(message.value_or(WorkerMessage{}).text, HasSubstr(field));
+TEST_F(Processes, AProgramRunsFromAnyFolderAndAMissingOneIsAnError) {
+  std::vector<std::string> argv = stand_in({"say", "here"});
+  const auto copy = folder / std::filesystem::path(argv[0]).filename();
+  std::filesystem::copy_file(argv[0], copy);
+  argv[0] = (folder / "batchfit_stand_in").string();
+  EXPECT_EQ(run_to_end({argv}).out, "here\n");
+  try {
+    run_to_end({{(folder / "missing").string()}});
+    FAIL();
+  } catch (const std::system_error& error) {
+    EXPECT_EQ(error.code(), std::errc::no_such_file_or_directory);
   }
+}
+
+TEST_F(Processes, AShellLineKeepsItsQuotesAndOperators) {
+  const std::string line = formatted(R"("{0}" say "a  b" && "{0}" exit 4)", stand_in({}).at(0));
+  const auto finished = run_to_end({shell_command(line)});
+  EXPECT_EQ(finished.out, "a  b\n");
+  EXPECT_EQ(finished.status.code, 4);
+}
+
+TEST_F(Processes, AnOrphanEndsWithTheTree) {
+  ProcessTree tree(with_ticking_orphan());
+  await_line(tree);
+  EXPECT_THAT(names_of_descendants(tree.ancestor()),
+              ::testing::Contains(::testing::StartsWith("batchfit_stand")).Times(2));
+  tree.stop(0, nullptr);
+  EXPECT_TRUE(tree.is_empty());
+  EXPECT_TRUE(tree.exit_status().value_or(ExitStatus{}).killed);
+  EXPECT_FALSE(is_ticking());
+}
+
+TEST_F(Processes, AnOrphanPausesAndGoesOnWithTheTree) {
+  ProcessTree tree(with_ticking_orphan());
+  await_line(tree);
+  TreePause pause(tree.ancestor());
+  pause.pause();
+  EXPECT_FALSE(is_ticking());
+  EXPECT_FALSE(pause.was_refused());
+  pause.resume();
+  for (const std::size_t before = ticks(); ticks() == before && !tree.exit_status();)
+    tree.wait(0.01, nullptr);
+  EXPECT_FALSE(tree.exit_status());
+}
+
+TEST_F(Processes, WhatATreeHoldsIsSeenAndItsPeakIsNeverZero) {
+  ProcessTree tree({stand_in({"hold", "96", "say", "ready", "sleep", "60"})});
+  TreeMemory memory = TreeMemory::of_descendants(tree.ancestor());
+  await_line(tree);
+  memory.sample();
+  EXPECT_GT(memory.current_bytes(), 96 * mebibyte);
+  EXPECT_LT(memory.current_bytes(), 192 * mebibyte);
+  EXPECT_GE(memory.peak_bytes().value_or(memory.current_bytes()), memory.current_bytes());
 }
 
 }  // namespace

@@ -52,7 +52,8 @@ def test_the_named_test_takes_its_blocks(kind):
 
 
 def test_ci_runs_those_tests():
-    assert {"test-manual", "test-recipes", "test-integrations", "test-packaging"} <= targets_in_ci()
+    needed = {"test-manual", "test-recipes", "test-integrations", "test-packaging", "test-windows"}
+    assert needed <= targets_in_ci()
 
 
 @pytest.mark.parametrize(

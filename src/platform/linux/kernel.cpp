@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <string_view>
 #include <utility>
 
 #include <fcntl.h>
@@ -67,10 +66,7 @@ std::size_t title_bytes() { return read_kernel_file("/proc/self/cmdline").size()
 
 void retitle(const char* name, std::size_t room) {
   prctl(PR_SET_NAME, name);
-  const std::string_view title = name;
-  if (room <= title.size()) return;
-  std::fill_n(program_invocation_name, room, '\0');
-  std::ranges::copy(title, program_invocation_name);
+  overwrite_title(program_invocation_name, name, room);
 }
 
 void close_all_but(int kept) {

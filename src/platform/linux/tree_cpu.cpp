@@ -3,21 +3,14 @@
 #include <algorithm>
 #include <string>
 
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "core/quantities.hpp"
 #include "platform/linux/procfs.hpp"
+#include "platform/posix/own_cpu.hpp"
 
 namespace batchfit {
 namespace {
-
-double usage_of(decltype(RUSAGE_SELF) who) {
-  rusage usage{};
-  getrusage(who, &usage);
-  return static_cast<double>(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) +
-         1e-6 * static_cast<double>(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec);
-}
 
 // Its own user and system time, and that of the children which it has waited for.
 double used_by(pid_t process) {
@@ -43,8 +36,7 @@ TreeCpu::TreeCpu(bool with_this_process)
 TreeCpu::~TreeCpu() = default;
 
 double TreeCpu::seconds() {
-  double total =
-      usage_of(RUSAGE_CHILDREN) + (state_->with_this_process ? usage_of(RUSAGE_SELF) : 0);
+  double total = own_cpu_seconds(state_->with_this_process);
   for (const auto& member : state_->finder.find()) total += used_by(member.id);
   // A process that ends between two of these reads is missed once.
   state_->highest = std::max(state_->highest, total);

@@ -6,9 +6,9 @@
 #include <unistd.h>
 
 #include "core/quantities.hpp"
-#include "platform/posix/descriptor.hpp"
 #include "platform/linux/procfs.hpp"
 #include "platform/memory_follower.hpp"
+#include "platform/posix/descriptor.hpp"
 #include "platform/system.hpp"
 
 namespace batchfit {

@@ -96,8 +96,6 @@ void TreePause::pause() {
   state_->parents.clear();
   constexpr double patience_seconds = 0.25;
   state_->deadline = now_seconds() + patience_seconds;
-  // A process can start another just before it stops.
-  constexpr int most_rounds = 8;
   std::set<pid_t> seen;
   for (int round = 0; round < most_rounds && state_->stop_new_members(seen);) ++round;
   std::erase_if(state_->relays, [&](pid_t relay) {
@@ -124,7 +122,6 @@ void TreePause::resume() {
 }
 
 void TreePause::settle() {
-  constexpr double echo_seconds = 2;
   if (state_->paused || state_->parents.empty()) return;
   for (const auto& member : state_->finder.find()) {
     if (!state_->parents.contains(member.id) || !is_stopped(process_file(member.id, "stat")))

@@ -79,9 +79,8 @@ class ForegroundCommand::Handles {
 
     // The command is started first, so that it inherits what batchfit itself was given.
     const BlockedSignals blocked;
-    guardian_.start([&](int line) {
-      run_guardian({argv.data(), group, &blocked.before(), room, line});
-    });
+    guardian_.start(
+        [&](int line) { run_guardian({argv.data(), group, &blocked.before(), room, line}); });
     GuardianMessage message{.value = ECHILD};
     guardian_.hear(message);
     if (message.kind != GuardianMessage::Kind::started) {

@@ -9,7 +9,8 @@
 
 #include "platform/posix/kernel.hpp"
 
-// What the helper processes that stand between batchfit and a command share. Nothing here allocates.
+// What the helper processes that stand between batchfit and a command share. Nothing here
+// allocates.
 namespace batchfit {
 
 /// Repeats a system call that a signal has interrupted.

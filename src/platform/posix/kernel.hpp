@@ -1,10 +1,12 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <cstddef>
 #include <filesystem>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include <poll.h>
@@ -19,7 +21,7 @@ namespace batchfit {
 bool open_pipe(std::array<int, 2>& ends);
 bool open_socket_pair(std::array<int, 2>& ends);
 
-/// As poll, but finer than a millisecond where the system can.
+/// As poll, for POLLIN or POLLOUT, but finer than a millisecond and for at most half a second.
 void poll_for(std::span<pollfd> events, double seconds);
 /// Takes a blocked signal that is pending, or comes within `milliseconds` (less than 1000).
 bool take_signal(int signal, int milliseconds);
@@ -38,6 +40,11 @@ std::size_t title_bytes();
 
 /// Renames this process, and its command line too if it is given the `title_bytes`.
 void retitle(const char* name, std::size_t room = 0);
+inline void overwrite_title(char* command_line, std::string_view title, std::size_t room) {
+  if (room <= title.size()) return;
+  std::fill_n(command_line, room, '\0');
+  std::ranges::copy(title, command_line);
+}
 /// Open descriptors would keep pipes from closing.
 void close_all_but(int kept);
 /// If the kernel must kill for memory, it should take this process and not a bystander.

@@ -16,8 +16,8 @@
 
 #include "core/formatted.hpp"
 #include "platform/posix/descriptor.hpp"
-#include "platform/posix/keeper.hpp"
 #include "platform/posix/helper_process.hpp"
+#include "platform/posix/keeper.hpp"
 #include "platform/posix/spawning.hpp"
 #include "platform/posix/unshared.hpp"
 #include "platform/system.hpp"
@@ -28,7 +28,7 @@ namespace {
 Channel make_terminal() {
   const Descriptor leader(posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC));
   std::array<char, 64> name{};
-  if (!leader.is_open() || unlockpt(leader.get()) != 0 ||
+  if (!leader.is_open() || grantpt(leader.get()) != 0 || unlockpt(leader.get()) != 0 ||
       ptsname_r(leader.get(), name.data(), name.size()) != 0) {
     return make_pipe();
   }
@@ -123,7 +123,7 @@ class ProcessTree::Handles {
                                   {outputs[1].get(), POLLIN, 0},
                                   {line.get(), POLLIN, 0},
                                   {unsent.empty() ? -1 : input.get(), POLLOUT, 0}}};
-    if (poll(events.data(), events.size(), to_milliseconds(seconds)) <= 0) return false;
+    poll_for(events, seconds);
     // Errors first: what a worker logs before it replies belongs to that reply.
     if (events[1].revents != 0) read_output(outputs[1], Stream::error, on_output);
     if (events[0].revents != 0) read_output(outputs[0], Stream::out, on_output);
@@ -150,7 +150,8 @@ class ProcessTree::Handles {
 
  private:
   void read_output(Descriptor& source, Stream stream, const OutputHandler& on_output) {
-    const ssize_t count = retried([&] { return read(source.get(), buffer_.data(), buffer_.size()); });
+    const ssize_t count =
+        retried([&] { return read(source.get(), buffer_.data(), buffer_.size()); });
     if (count <= 0) {
       source.close();
     } else if (on_output) {
@@ -231,9 +232,7 @@ void ProcessTree::stop(double grace_seconds, const OutputHandler& on_output) {
   handles.dismissed = true;
   shutdown(handles.line.get(), SHUT_WR);
   handles.wait_until_empty(kill_patience_seconds, on_output);
-  // Bounded, in case a process outside the tree holds a pipe and keeps writing.
-  constexpr int most_reads = 64;
-  for (int reads = 0; reads < most_reads && handles.poll_once(0, on_output);) ++reads;
+  for (int reads = 0; reads < most_last_reads && handles.poll_once(0, on_output);) ++reads;
 }
 
 }  // namespace batchfit

@@ -1,0 +1,102 @@
+#include "platform/windows/console.hpp"
+
+#include <atomic>
+#include <cerrno>
+#include <csignal>
+
+#include <io.h>
+
+#include "platform/system.hpp"
+
+namespace batchfit {
+namespace {
+
+std::atomic<int> interrupt_signal = 0;
+
+bool is_key(DWORD event) { return event == CTRL_C_EVENT || event == CTRL_BREAK_EVENT; }
+
+// Windows runs these two on a thread of their own.
+BOOL WINAPI record_interrupt(DWORD event) {
+  interrupt_signal = is_key(event) ? SIGINT : SIGTERM;
+  SetEvent(interrupt_event());
+  // When the window is closed, the process lasts only as long as this call, and at most 5 seconds.
+  if (!is_key(event)) Sleep(INFINITE);
+  return TRUE;
+}
+
+BOOL WINAPI wake_on_key(DWORD event) {
+  SetEvent(interrupt_event());
+  return is_key(event) ? TRUE : FALSE;
+}
+
+// Null for a pipe or a file.
+HANDLE console_behind(std::FILE* stream) {
+  if (_fileno(stream) < 0) return nullptr;
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): the C runtime gives handles as integers.
+  auto* const handle = reinterpret_cast<HANDLE>(_get_osfhandle(_fileno(stream)));
+  DWORD mode = 0;
+  return GetConsoleMode(handle, &mode) != 0 ? handle : nullptr;
+}
+
+}  // namespace
+
+std::vector<ProcessId> console_processes() {
+  for (std::vector<DWORD> ids(16);;) {
+    const auto room = static_cast<DWORD>(ids.size());
+    ids.resize(GetConsoleProcessList(ids.data(), room));
+    if (ids.size() > room) continue;
+    std::vector<ProcessId> processes(ids.size());
+    for (std::size_t index = 0; index < ids.size(); ++index)
+      processes[index] = static_cast<ProcessId>(ids[index]);
+    return processes;
+  }
+}
+
+HANDLE interrupt_event() {
+  static auto* const event = CreateEventW(nullptr, FALSE, FALSE, nullptr);
+  return event;
+}
+
+void leave_interrupts_to_command() { SetConsoleCtrlHandler(wake_on_key, TRUE); }
+
+void catch_interrupts() { SetConsoleCtrlHandler(record_interrupt, TRUE); }
+
+std::optional<int> pending_interrupt() {
+  const int signal = interrupt_signal;
+  return signal != 0 ? std::optional(signal) : std::nullopt;
+}
+
+// A console that cannot be made to obey escape codes is written to as a file is.
+std::optional<int> terminal_columns(std::FILE* stream) {
+  HANDLE console = console_behind(stream);
+  DWORD mode = 0;
+  CONSOLE_SCREEN_BUFFER_INFO screen{};
+  if (GetConsoleMode(console, &mode) == 0 ||
+      SetConsoleMode(console, mode | ENABLE_VIRTUAL_TERMINAL_PROCESSING) == 0 ||
+      GetConsoleScreenBufferInfo(console, &screen) == 0) {
+    return std::nullopt;
+  }
+  return screen.srWindow.Right - screen.srWindow.Left + 1;
+}
+
+bool write_through(std::FILE* stream, std::string_view text) {
+  if (HANDLE console = console_behind(stream)) {
+    // As UTF-16, which no code page can garble.
+    const std::wstring wide = to_utf16(text);
+    DWORD written = 0;
+    errno = EIO;
+    return WriteConsoleW(console, wide.data(), static_cast<DWORD>(wide.size()), &written,
+                         nullptr) != 0;
+  }
+  if (std::fwrite(text.data(), 1, text.size(), stream) == text.size() && std::fflush(stream) == 0)
+    return true;
+  if (GetLastError() == ERROR_NO_DATA) errno = EPIPE;
+  return false;
+}
+
+// PowerShell reads a pipe in the console's code page.
+bool locale_is_utf8() {
+  return console_behind(stdout) != nullptr || GetConsoleOutputCP() == CP_UTF8;
+}
+
+}  // namespace batchfit

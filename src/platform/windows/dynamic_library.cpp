@@ -1,0 +1,34 @@
+#include "platform/dynamic_library.hpp"
+
+#include <filesystem>
+
+#include "platform/system.hpp"
+#include "platform/windows/win32.hpp"
+
+namespace batchfit {
+
+// Never from the current folder or PATH, where anyone may have left a file of that name.
+DynamicLibrary::DynamicLibrary(const std::string& name) {
+  std::filesystem::path path = name;
+  DWORD places = LOAD_LIBRARY_SEARCH_SYSTEM32;
+  if (std::error_code ignored; path.has_parent_path()) {
+    path = std::filesystem::absolute(path, ignored).make_preferred();
+    places |= LOAD_LIBRARY_SEARCH_DLL_LOAD_DIR;
+  }
+  handle_ = LoadLibraryExW(path.c_str(), nullptr, places);
+  if (const DWORD code = GetLastError(); handle_ == nullptr)
+    error_ = name + ": " + windows_error(code).message();
+}
+
+void* DynamicLibrary::address_of(const char* name) const {
+  if (handle_ == nullptr) return nullptr;
+  return reinterpret_cast<void*>(GetProcAddress(static_cast<HMODULE>(handle_), name));
+}
+
+// Older drivers have it in the second place.
+std::vector<std::string> DynamicLibrary::nvml_names() {
+  const std::string programs = environment_variable("ProgramFiles").value_or(R"(C:\Program Files)");
+  return {"nvml.dll", programs + R"(\NVIDIA Corporation\NVSMI\nvml.dll)"};
+}
+
+}  // namespace batchfit

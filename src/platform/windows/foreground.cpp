@@ -1,0 +1,68 @@
+#include "platform/foreground.hpp"
+
+#include <array>
+
+#include "platform/system.hpp"
+#include "platform/tree_pause.hpp"
+#include "platform/windows/console.hpp"
+#include "platform/windows/guardian.hpp"
+#include "platform/windows/spawning.hpp"
+
+namespace batchfit {
+
+class ForegroundCommand::Handles {
+ public:
+  explicit Handles(const std::vector<std::string>& argv)
+      : command_(start_process({.argv = argv}, {.streams = {GetStdHandle(STD_INPUT_HANDLE),
+                                                            GetStdHandle(STD_OUTPUT_HANDLE),
+                                                            GetStdHandle(STD_ERROR_HANDLE)},
+                                                .job = job_.get()})),
+        tree_(job_->command) {
+    leave_interrupts_to_command();
+  }
+
+  void wait(double seconds) {
+    for (const double end = now_seconds() + seconds; !exit_status && now_seconds() < end;) {
+      HANDLE woken =
+          wait_for_handles(std::array{command_.get(), interrupt_event()}, end - now_seconds());
+      if (woken == interrupt_event()) tree_.resume();  // Or it could not act on its Ctrl-C.
+      if (is_signalled(command_.get())) exit_status = exit_status_of(command_.get());
+    }
+  }
+
+  TreePause& tree() { return tree_; }
+
+  std::optional<ExitStatus> exit_status;
+
+ private:
+  // A command that asks to leave the job may, as it could without batchfit.
+  std::shared_ptr<JobObject> job_ = JobObject::create(JOB_OBJECT_LIMIT_BREAKAWAY_OK);
+  Guardian guardian_{*job_};
+  Handle command_;
+  TreePause tree_;
+};
+
+ForegroundCommand::ForegroundCommand(const std::vector<std::string>& argv)
+    : handles_(std::make_unique<Handles>(argv)) {}
+
+ForegroundCommand::~ForegroundCommand() = default;
+
+void ForegroundCommand::run_for(double seconds) { handles_->wait(seconds); }
+
+void ForegroundCommand::pause_for(double seconds) {
+  if (handles_->exit_status || seconds <= 0) return;
+  handles_->tree().pause();
+  handles_->wait(seconds);
+  handles_->tree().resume();
+}
+
+const std::optional<ExitStatus>& ForegroundCommand::exit_status() const {
+  return handles_->exit_status;
+}
+
+// The shell has had the same Ctrl-C from the console.
+void ForegroundCommand::share_interrupt() const {}
+
+bool ForegroundCommand::has_escaped() const { return handles_->tree().was_refused(); }
+
+}  // namespace batchfit
