@@ -24,7 +24,9 @@ def build(library: Path, *flags: str, compiler: str = "cc") -> Path:
     header = next(Path(file.locate()) for file in files if file.name == "nvml.h")
     source = Path(__file__).with_suffix(".c")
     options = ["-shared", "-fPIC", "-O1", "-Wall", "-Wextra", "-Werror", *flags]
-    subprocess.run([compiler, *options, "-isystem", header.parent, source, "-o", library], check=True)
+    subprocess.run(
+        [compiler, *options, "-isystem", header.parent, source, "-o", library], check=True
+    )
     return library
 
 

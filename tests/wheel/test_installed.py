@@ -50,7 +50,9 @@ def test_a_function_is_searched(folder):
 def test_a_command_is_held_to_a_memory_limit(folder):
     script = "import sys, time; held = b'x' * (int(sys.argv[1]) << 23); time.sleep(0.2)"
     limits = ["--memory-limit", "256MiB", "--high", 64]
-    result = json.loads(command("max", "--json", *limits, "--", sys.executable, "-c", script, "__BATCH__"))
+    result = json.loads(
+        command("max", "--json", *limits, "--", sys.executable, "-c", script, "__BATCH__")
+    )
     assert 16 <= result["batch_size"] < 32
     assert result["limited_by"] == "memory_limit"
 

@@ -37,7 +37,9 @@ def wine_environment():
 @pytest.fixture(scope="session")
 def nvml_dll(tmp_path_factory):
     library = tmp_path_factory.mktemp("nvml") / "nvml.dll"
-    return nvml_stand_in.build(library, "-DNVML_LIB_EXPORT", compiler="x86_64-w64-mingw32-gcc-posix")
+    return nvml_stand_in.build(
+        library, "-DNVML_LIB_EXPORT", compiler="x86_64-w64-mingw32-gcc-posix"
+    )
 
 
 class Wine:
@@ -60,8 +62,14 @@ class Wine:
         return ["wine", str(BUILD / "batchfit.exe"), *map(str, arguments)]
 
     def start(self, *arguments, **options):
-        streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        return subprocess.Popen(self.line(*arguments), cwd=self.folder, env=self.env, **streams | options)
+        streams = {
+            "stdin": subprocess.DEVNULL,
+            "stdout": subprocess.PIPE,
+            "stderr": subprocess.PIPE,
+        }
+        return subprocess.Popen(
+            self.line(*arguments), cwd=self.folder, env=self.env, **streams | options
+        )
 
     def __call__(self, *arguments):
         with self.start(*arguments) as process:
@@ -69,7 +77,9 @@ class Wine:
                 stdout, stderr = process.communicate(timeout=120)
             finally:
                 process.kill()
-        return subprocess.CompletedProcess(arguments, process.returncode, stdout.decode(), stderr.decode())
+        return subprocess.CompletedProcess(
+            arguments, process.returncode, stdout.decode(), stderr.decode()
+        )
 
     def json(self, subcommand, *arguments):
         done = self(subcommand, "--json", *arguments)

@@ -51,7 +51,10 @@ def in_console(wine, *arguments):
             return
 
     streams = dict.fromkeys(["stdin", "stdout", "stderr"], follower)
-    take_terminal = {"start_new_session": True, "preexec_fn": lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0)}
+    take_terminal = {
+        "start_new_session": True,
+        "preexec_fn": lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
+    }
     with running(wine, *arguments, **streams, **take_terminal) as process:
         os.close(follower)
         threading.Thread(target=read_screen, daemon=True).start()

@@ -20,7 +20,9 @@ def powershell(wine):
     quiet = {"POWERSHELL_TELEMETRY_OPTOUT": "1", "POWERSHELL_UPDATECHECK": "Off"}
 
     def run(script):
-        strict = "$ErrorActionPreference = 'Stop'; $PSNativeCommandUseErrorActionPreference = $true\n"
+        strict = (
+            "$ErrorActionPreference = 'Stop'; $PSNativeCommandUseErrorActionPreference = $true\n"
+        )
         (wine.programs / "script.ps1").write_text(strict + script)
         return subprocess.run(
             ["pwsh", "-NoProfile", "-NonInteractive", "-File", wine.programs / "script.ps1"],
@@ -37,7 +39,9 @@ def powershell(wine):
 def test_every_example_runs(wine, gpu, powershell):
     wine.add_batch_file("classify", "stand-in fail-above %2 40 rate %2")
     wine.add_batch_file("cpu-temp", "echo 55.5")
-    wine.add_batch_file("birda", "echo Processed 2400 segments in 9s (%300 segments/sec, 9x realtime)")
+    wine.add_batch_file(
+        "birda", "echo Processed 2400 segments in 9s (%300 segments/sec, 9x realtime)"
+    )
     (wine.folder / "dawn chorus.wav").touch()
     page = (BUILD.parents[1] / "docs/platforms.md").read_text()
     blocks = re.findall(r"^```(\w+)\n(.*?)^```", page, re.DOTALL | re.MULTILINE)

@@ -38,7 +38,9 @@ def test_a_worker_is_tuned_and_restarted_after_it_dies(wine):
 
 
 def test_a_sweep_writes_its_folder_and_report_rebuilds_the_page(wine):
-    done = wine("sweep", "--batch-sizes", "4,16,64,128", "--output-dir", "résultats 音", *RATE, *FITS_100)
+    done = wine(
+        "sweep", "--batch-sizes", "4,16,64,128", "--output-dir", "résultats 音", *RATE, *FITS_100
+    )
     assert done.returncode == 0, done.stderr
     folder = wine.folder / "résultats 音"
     assert json.loads((folder / "result.json").read_text())["batch_size"] == 16

@@ -206,7 +206,8 @@ void ProcessTree::wait_for_any(const std::vector<ProcessTree*>& trees, double se
   std::ranges::transform(trees, events.begin(), [](const ProcessTree* tree) {
     return pollfd{tree->handles_->line.get(), POLLIN, 0};
   });
-  if (poll(events.data(), events.size(), to_milliseconds(seconds)) <= 0) return;
+  if (poll(events.data(), static_cast<nfds_t>(events.size()), to_milliseconds(seconds)) <= 0)
+    return;
   for (std::size_t index = 0; index < trees.size(); ++index) {
     if (events[index].revents != 0) trees[index]->wait(0, nullptr);
   }
