@@ -38,14 +38,10 @@ PCRE2_SPTR code_units(std::string_view text) {
   return reinterpret_cast<PCRE2_SPTR>(text.empty() ? "" : text.data());
 }
 
-// Reused, since allocating for each line of a large log costs more than matching it.
-pcre2_match_data* match_data(std::uint32_t pairs) {
-  thread_local MatchData data;
-  if (!data || pcre2_get_ovector_count(data.get()) < pairs) {
-    data.reset(pcre2_match_data_create(pairs, nullptr));
-  }
+MatchData new_match_data(std::uint32_t pairs) {
+  MatchData data(pcre2_match_data_create(pairs, nullptr));
   if (!data) throw std::bad_alloc();
-  return data.get();
+  return data;
 }
 
 MatchContext new_context() {
@@ -72,7 +68,7 @@ class Regex::Scan {
       : compiled_(compiled),
         text_(text),
         gave_up_(gave_up),
-        data_(match_data(compiled.groups + 1)),
+        data_(new_match_data(compiled.groups + 1)),
         work_left_(least_work + work_per_byte * std::ssize(text)) {}
 
   bool next() {
@@ -80,14 +76,14 @@ class Regex::Scan {
     pairs_ = match();
     if (pairs_ < PCRE2_ERROR_NOMATCH && gave_up_ != nullptr) *gave_up_ = true;
     if (pairs_ < 0) return false;
-    start_ = std::max(pcre2_get_ovector_pointer(data_)[1], start_ + 1);
+    start_ = std::max(pcre2_get_ovector_pointer(data_.get())[1], start_ + 1);
     return true;
   }
 
   /// Empty if the group took no part in the last match.
   [[nodiscard]] std::string_view group(int number) const {
     if (number >= pairs_) return {};
-    const PCRE2_SIZE* ends = pcre2_get_ovector_pointer(data_) + std::ptrdiff_t{2} * number;
+    const PCRE2_SIZE* ends = pcre2_get_ovector_pointer(data_.get()) + std::ptrdiff_t{2} * number;
     return ends[1] > ends[0] ? text_.substr(ends[0], ends[1] - ends[0]) : std::string_view();
   }
 
@@ -110,7 +106,7 @@ class Regex::Scan {
   }
 
   int match_with(const Code& code, const MatchContext& context) {
-    return pcre2_match(code.get(), code_units(text_), text_.size(), start_, 0, data_,
+    return pcre2_match(code.get(), code_units(text_), text_.size(), start_, 0, data_.get(),
                        context.get());
   }
 
@@ -125,7 +121,7 @@ class Regex::Scan {
   const Compiled& compiled_;
   std::string_view text_;
   bool* gave_up_;
-  pcre2_match_data* data_;
+  MatchData data_;
   std::size_t start_ = 0;
   int pairs_ = 0;
   MatchContext counting_;

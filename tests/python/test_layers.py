@@ -41,6 +41,8 @@ def faults_of(name, sources):
     layer = name.partition("/")[0]
     if layer != "platform":
         yield from (f"tests the system: {line}" for line in SYSTEM_TEST.findall(sources[name]))
+    if "thread_local" in sources[name]:
+        yield "has a thread_local, which MinGW frees before it runs the destructor"
     for bracket, header in includes_of(sources[name]):
         if bracket == '"' and not may_include(layer, header):
             yield f"includes {header}, which is not above it"
@@ -106,6 +108,7 @@ def test_the_layers_hold():
         ("store/a.cpp", "#  include <sys/stat.h>"),
         ("report/a.cpp", "#if defined(__APPLE__)"),
         ("core/a.cpp", "#include <chrono>"),
+        ("core/a.cpp", "thread_local std::string scratch;"),
         ("thermal/a.cpp", '#include "batchfit/locked.hpp"'),
     ],
 )

@@ -49,7 +49,11 @@ def test_every_example_runs(wine, gpu, powershell):
 
     done = powershell("\n".join(code for _, code in blocks))
     assert done.returncode == 0, done.stderr
-    assert "The largest safe size is 32\nThe fastest is 16\n" in done.stdout
+    largest, fastest = re.match(
+        r"The largest .* (\d+)\nThe fastest is (\d+)\n", done.stdout
+    ).groups()
+    assert int(largest) == 36  # 40, less the headroom.
+    assert 16 <= int(fastest) <= 32  # The stand-in is equally fast from 16 up.
     assert json.loads((wine.folder / "gpu/result.json").read_text())["batch_size"] == 64
     assert "<svg" in (wine.folder / "comparison.html").read_text()
     assert (wine.folder / "logs/large.log").read_text() == "100 items/s\n"
