@@ -21,6 +21,8 @@ def say(text: str, stream: TextIO | None = None) -> None:
 def warn(text: str) -> None:
     """The warning points at the line that called into batchfit."""
     level, frame = 1, sys._getframe()
-    while frame.f_back and str(frame.f_globals.get("__name__")).partition(".")[0] == "batchfit":
+    # contextlib's frames stand between those of a `with` block and its manager.
+    inside = {"batchfit", "contextlib"}
+    while frame.f_back and str(frame.f_globals.get("__name__")).partition(".")[0] in inside:
         level, frame = level + 1, frame.f_back
     warnings.warn(f"batchfit: {text}", stacklevel=level)

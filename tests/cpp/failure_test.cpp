@@ -153,6 +153,10 @@ TEST(Failure, AKillIsSureOnlyWithTheOomCounter) {
   EXPECT_THAT(classify_output("", {.bus_error = true}).advice, ::testing::HasSubstr("/dev/shm"));
 }
 
+TEST(Failure, AnExitStatusCanSayThatMemoryRanOut) {
+  EXPECT_EQ(verdict(classify_output("", {.out_of_memory = true})), "out_of_memory");
+}
+
 TEST(Failure, EachOfTheUsersPatternsCounts) {
   const std::vector<std::string> patterns{"never", "nor this", "^pool is (full|dry)"};
   EXPECT_EQ(classify_chain({{{"ValueError"}, "Pool is dry"}}, patterns).rule, "oom_pattern");

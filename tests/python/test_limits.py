@@ -131,6 +131,7 @@ def test_a_pattern_finds_its_number_after_a_very_long_line(cli):
 
 @pytest.mark.parametrize("flag", ["--rate-regex", "--until-regex", "--oom-pattern"])
 def test_a_pattern_that_backtracks_without_end_is_named(flag, cli):
-    command = cli.command(f"print('1' * 60_000 + '!'); sys.exit({flag == '--oom-pattern'})")
-    done = cli("tune", "--batch-sizes=4", flag, r"((?:\d+)+)$", *command)
+    # No start of the line matches either, since --until-regex also tries one that is unfinished.
+    command = cli.command(f"print('1' * 60_000 + '?!'); sys.exit({flag == '--oom-pattern'})")
+    done = cli("tune", "--batch-sizes=4", flag, r"((?:\d+)+)!", *command)
     assert (done.returncode, "could not finish a line" in done.stderr) == (1, True), done.stderr
