@@ -9,7 +9,8 @@ INTRODUCTION = """<!-- 'make reference' writes this page from the docstrings. --
 # Python reference
 
 Every public name. The package is typed, so an editor shows the annotations that are left out here.
-`**options` are the [options](options.md#options), and results have [these fields](options.md#result)."""
+`**options` are the [options](options.md#options), and results have
+[these fields](options.md#result)."""
 GUIDES = {
     "batchfit": "[functions](libraries.md), [drop-ins](migration.md), [temperature](thermal.md)",
     "batchfit.torch": "[PyTorch](pytorch.md), [lengths](lengths.md), [guards](guards.md)",

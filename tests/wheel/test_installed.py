@@ -74,7 +74,8 @@ def test_jobs_run_and_keep_their_logs(folder):
 def test_an_onnx_model_is_tuned(folder):
     pytest.importorskip("onnxruntime")
     onnx = pytest.importorskip("onnx")
-    text = '<ir_version: 8, opset_import: ["": 17]> g (float[n, 64] x) => (float[n, 64] y) { y = Relu(x) }'
+    text = """<ir_version: 8, opset_import: ["": 17]>
+        g (float[n, 64] x) => (float[n, 64] y) { y = Relu(x) }"""
     onnx.save(onnx.parser.parse_model(text), folder / "modèle.onnx")
     result = json.loads(command("tune", "modèle.onnx", "--json", "--high", 8))
     assert {trial["outcome"] for trial in result["trials"]} == {"ok"}
