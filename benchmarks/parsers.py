@@ -11,7 +11,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from overhead import ARENA_LINES, BATCHFIT, PREFIX
+from installed import BATCHFIT
+from overhead import ARENA_LINES, PREFIX
 
 ONE_RUN = ["sweep", "--batch-sizes=1", "--repeats=1", "--quiet", "--json"]
 RATE = r"--rate-regex=([\d.]+) items/s"
