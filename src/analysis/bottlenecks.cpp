@@ -79,9 +79,11 @@ void find_throttling(Result& result) {
   if (sizes.empty()) return;
   const SizeSummary& worst = *std::ranges::max_element(result.sizes, {}, share);
   const Usage& usage = usage_at(worst);
+  const std::string reasons =
+      usage.throttled_by.empty() ? "" : formatted(", for: {}", fmt::join(usage.throttled_by, ", "));
   std::string evidence =
-      formatted("At {}, the driver held the clocks down in {:.0f}% of the samples, for: {}.",
-                worst.batch_size, share(worst), fmt::join(usage.throttled_by, ", "));
+      formatted("At {}, the driver held the clocks down in {:.0f}% of the samples{}.",
+                worst.batch_size, share(worst), reasons);
   if (usage.max_celsius) evidence += formatted(" It reached {:.0f} C.", *usage.max_celsius);
   const bool only_power = usage.throttled_by == std::vector<std::string>{"power cap"};
   result.findings.push_back(

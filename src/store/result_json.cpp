@@ -244,7 +244,8 @@ void read_into(const Json& json, Value& value) {
       value = static_cast<Value>(index);
       if (to_string(value) == name) return;
     }
-    throw std::invalid_argument(formatted("\"{}\" is no goal, outcome or limit", one_line(name)));
+    throw std::invalid_argument(
+        formatted("{} is no goal, outcome or limit", one_line(to_text(json))));
   } else if constexpr (List<Value>) {
     for (const Json& item : json.get_ref<const Json::array_t&>()) {
       if (!item.is_null()) read_into(item, value.emplace_back());

@@ -100,12 +100,21 @@ def test_a_table_as_people_save_it_reads_like_a_clean_one(content, cli):
         ('{"schema_version": 1, "trials": [{"seconds": "x"}]}', '"seconds" cannot be "x"'),
         ('{"a":' * 1000, "nested deeper"),
         (b"PK\x03\x04", "Save the sheet as CSV"),
+        ('{"schema_version": 1, "trials": [{"outcome": " ok"}]}', '" ok" is no goal, outcome'),
     ],
-    ids=range(15),
+    ids=range(16),
 )
 def test_a_malformed_file_is_refused_with_its_line_and_cause(content, message, cli):
     done = report(cli, content)
     assert (done.returncode, message in done.stderr) == (2, True), done.stderr
+
+
+@pytest.mark.parametrize(("cell", "ending"), [("power cap", ", for: power cap."), ("", ".")])
+def test_throttling_is_given_a_reason_only_if_the_table_has_one(cell, ending, cli):
+    content = f"BatchSize,Throughput_seg_s,Throttled_Pct,ThrottledBy\n8,100,40,{cell}\n"
+    findings = json.loads(report(cli, content).stdout)["findings"]
+    (evidence,) = [finding["evidence"] for finding in findings if finding["kind"] == "throttled"]
+    assert evidence.endswith("in 40% of the samples" + ending)
 
 
 def test_a_script_that_counted_no_segments_is_ranked_by_time(cli):
