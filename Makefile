@@ -108,8 +108,9 @@ build-macos: build/sources/PCRE2 .venv/macos.stamp
 	  $(CROSS_CMAKE) -B build/macos --toolchain cmake/toolchains/zig-macos.cmake && \
 	  cmake --build build/macos
 
+# Without its preloader, Wine now and then finds the heap at an address that it needs, and cannot start.
 test-windows: .venv/dev.stamp build-windows
-	@sh scripts/install-packages.sh wine wine64
+	@sh scripts/install-packages.sh wine wine64 wine64-preloader
 	@sh scripts/install-from-conda.sh pwsh powershell
 	$(WITH_TOOLS) $(BIN)/python -m pytest tests/windows
 
