@@ -197,7 +197,11 @@ class JobRun {
     }
     set_exit_code(index, cannot_start);
     admission_.take_back_start();
-    notifier_.note(one_line(jobs_[index].name) + ": could not start: " + cause);
+    note_end(one_line(jobs_[index].name) + ": could not start: " + cause);
+  }
+
+  void note_end(const std::string& text) {
+    notifier_.note(formatted("[{}/{}] {}", progress_.finished, jobs_.size(), text));
   }
 
   void wait(double seconds) {
@@ -218,8 +222,7 @@ class JobRun {
       conclude(*job, *status);
       ending_.splice(ending_.end(), active_, job);
       count();
-      notifier_.note(formatted("[{}/{}] {}", progress_.finished, jobs_.size(),
-                               describe_job(records_[job->index])));
+      note_end(describe_job(records_[job->index]));
     }
     sweep_up();
     if (!journal_problem_.empty()) {

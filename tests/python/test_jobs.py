@@ -52,6 +52,12 @@ def test_exit_codes_and_logs(tmp_path):
     assert "could not start: no-such-program: No such file" in written["missing"]
 
 
+def test_a_job_that_cannot_start_is_counted_in_the_progress(cli):
+    done = run_file(cli, "typo: no-such-program\nfine: true\n")
+    assert "[1/2] typo: could not start: no-such-program" in done.stderr
+    assert "[2/2] fine: succeeded" in done.stderr
+
+
 def test_no_more_than_max_concurrent_run_and_that_many_do(tmp_path):
     script = (
         "echo + >> marks; until [ $(wc -l < marks) -ge 3 ]; do sleep 0.01; done; echo - >> marks"
