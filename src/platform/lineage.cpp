@@ -21,7 +21,9 @@ const std::vector<ListedProcess>& Lineage::update(const std::vector<ListedProces
       children.emplace(process.parent, &process);
     }
   }
-  std::ranges::stable_sort(found, {}, &ListedProcess::started);
+  // Ties keep the order of the list.
+  std::ranges::sort(found, {},
+                    [](const ListedProcess* row) { return std::pair(row->started, row); });
 
   members_.clear();
   for (std::size_t index = 0; index < found.size(); ++index) {

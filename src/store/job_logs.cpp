@@ -43,7 +43,8 @@ std::ifstream open_journal(const fs::path& file) {
                           "again",
                           format_bytes(limits::journal_bytes)));
   }
-  return std::ifstream(file, std::ios::binary);
+  std::ifstream journal(file, std::ios::binary);
+  return journal;
 }
 
 }  // namespace

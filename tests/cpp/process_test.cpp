@@ -43,7 +43,7 @@ class Processes : public testing::InFolder {
 
 TEST_F(Processes, EveryArgumentArrivesAsItWasGiven) {
   const std::vector<std::string> words{
-      "",          "two words",   "\"",        "a\"b c",   "C:\\a b\\", "\\\\\"",
+      "",          "two words",   "\"",        "a\"b c",   "C:\\a b\\", R"(\\")",
       "%PATH%",    "$HOME",       "a&b|c>d",   "^",        "*",         "{batch}",
       "tab\there", "line\nbreak", "é я 音 🐦", "'single'", "\\",        "\"\""};
   std::vector<std::string> argv = stand_in({"list"});

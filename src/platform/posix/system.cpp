@@ -34,7 +34,7 @@ std::vector<std::string> begin_program(int argc, char** argv) {
   // stand-in is open the wrong way round, and so fails as a closed stream does.
   for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
     if (fcntl(stream, F_GETFD) >= 0) continue;
-    open("/dev/null", (stream == STDIN_FILENO ? O_WRONLY : O_RDONLY) | O_CLOEXEC);
+    open("/dev/null", stream == STDIN_FILENO ? O_WRONLY | O_CLOEXEC : O_RDONLY | O_CLOEXEC);
   }
   // The write is to fail instead. Unlike SIG_IGN, a handler does not pass to a command.
   for (const int signal : {SIGPIPE, SIGXFSZ}) {
