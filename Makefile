@@ -183,11 +183,12 @@ lint: .venv/lint.stamp .venv/frameworks.stamp .venv/integrations.stamp build
 	  $(TIDY) -p build/lint \
 	  $(addprefix --extra-arg=-idirafter$(CURDIR)/,$(TORCH_INCLUDE) $(TORCH_INCLUDE)/torch/csrc/api/include)
 
-# The files that only another system's headers can compile.
+# The files that only another system's headers can compile. Zig sets up its libc++ with macros.
 lint-systems: .venv/lint.stamp build-windows build-macos
 	$(call UNITS_IN,build/windows) | grep -E 'platform_windows|more_tests' | $(TIDY) -p build/windows
+	$(ZIG) c++ -target aarch64-macos -dM -E -x c++ /dev/null | grep _LIBCPP_ >build/macos/libcxx.h
 	$(call UNITS_IN,build/macos) | grep platform_macos | $(TIDY) -p build/macos \
-	  --extra-arg=-nostdlibinc --extra-arg=-D_LIBCPP_HARDENING_MODE=_LIBCPP_HARDENING_MODE_NONE \
+	  --removed-arg=c++ --extra-arg=-nostdlibinc --extra-arg=-imacros$(CURDIR)/build/macos/libcxx.h \
 	  $(addprefix --extra-arg=-isystem$(dir $(ZIG))lib/,libcxx/include libc/include/any-darwin-any)
 
 format: .venv/lint.stamp

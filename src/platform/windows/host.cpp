@@ -15,10 +15,12 @@ namespace {
 // Of the job that this process is in, as in a container. All zeros if it is in none.
 template <typename Settings>
 Settings own_job(JOBOBJECTINFOCLASS kind) {
-  Settings settings{};
-  if (QueryInformationJobObject(nullptr, kind, &settings, sizeof(settings), nullptr) == 0)
-    return {};
-  return settings;
+  // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): zero is Windows' own "not set".
+  const Settings none{};
+  Settings settings = none;
+  const bool is_read =
+      QueryInformationJobObject(nullptr, kind, &settings, sizeof(settings), nullptr) != 0;
+  return is_read ? settings : none;
 }
 
 MemoryCounters own_memory() { return memory_of(GetCurrentProcess()).value_or(MemoryCounters{}); }

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <mutex>
+#include <ranges>
 
 namespace batchfit {
 namespace {
@@ -35,8 +36,8 @@ std::shared_ptr<JobObject> JobObject::create(DWORD limits) {
 
 std::shared_ptr<JobObject> JobObject::of(ProcessId command) {
   const std::scoped_lock lock(known_jobs().mutex);
-  for (auto known = known_jobs().all.rbegin(); known != known_jobs().all.rend(); ++known) {
-    if (auto job = known->lock(); job && job->command == command) return job;
+  for (const auto& known : std::views::reverse(known_jobs().all)) {
+    if (auto job = known.lock(); job && job->command == command) return job;
   }
   // Without a handle it has no members.
   return std::make_shared<JobObject>(Handle());

@@ -18,11 +18,10 @@ Handle Pipe::open(Direction direction) {
   event_ = Handle(CreateEventW(nullptr, TRUE, FALSE, nullptr));
   check(event_.is_open(), "An event");
   transfer_.hEvent = event_.get();
-  pipe_ = Handle(CreateNamedPipeW(name.c_str(),
-                                  (reads ? PIPE_ACCESS_INBOUND : PIPE_ACCESS_OUTBOUND) |
-                                      FILE_FLAG_OVERLAPPED | FILE_FLAG_FIRST_PIPE_INSTANCE,
-                                  PIPE_TYPE_BYTE | PIPE_REJECT_REMOTE_CLIENTS, 1, room, room, 0,
-                                  nullptr));
+  const DWORD flow = reads ? PIPE_ACCESS_INBOUND : PIPE_ACCESS_OUTBOUND;
+  pipe_ = Handle(
+      CreateNamedPipeW(name.c_str(), flow | FILE_FLAG_OVERLAPPED | FILE_FLAG_FIRST_PIPE_INSTANCE,
+                       PIPE_TYPE_BYTE | PIPE_REJECT_REMOTE_CLIENTS, 1, room, room, 0, nullptr));
   check(pipe_.is_open(), "A pipe");
   const DWORD access =
       reads ? GENERIC_WRITE | FILE_READ_ATTRIBUTES : GENERIC_READ | FILE_WRITE_ATTRIBUTES;

@@ -30,7 +30,7 @@ class ProcessTree::Handles {
   explicit Handles(const Launch& launch)
       : job(JobObject::create(
             JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE |
-            (launch.is_trial ? JOB_OBJECT_LIMIT_DIE_ON_UNHANDLED_EXCEPTION : 0))) {
+            (launch.is_trial ? DWORD{JOB_OBJECT_LIMIT_DIE_ON_UNHANDLED_EXCEPTION} : 0U))) {
     using enum Pipe::Direction;
     const bool to_file = !launch.output_file.empty();
     const Handle in = launch.takes_input ? input.open(to_command) : open_empty_input();
