@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import functools
+import math
 from collections.abc import Iterator
 from contextlib import ExitStack
 from typing import Any
@@ -10,6 +12,7 @@ from typing import Any
 import torch
 from accelerate.data_loader import IterableDatasetShard
 from accelerate.utils import convert_outputs_to_fp32
+from torch._subclasses.fake_tensor import is_fake
 
 from batchfit.torch._containers import Containers
 from batchfit.torch._job import Integration, Job
@@ -28,6 +31,8 @@ class Steps:
         undo.callback(Containers([*self._owners, self._model], (torch.nn.Module,)).restore)
         self._optimizer: Any = None
         self._training: Job | None = None
+        # Whether accumulated losses are added up and not averaged. The first real step shows it.
+        self.sums_losses: bool | None = None
 
     def training_job(self) -> Job:
         trainer, args = self._trainer, self._trainer.args
@@ -95,7 +100,10 @@ class Steps:
         trainer, scaler = self._trainer, self._trainer.accelerator.scaler
         hold_gradients(self._model.parameters())
         (batch,), items = trainer.get_batch_samples(iter([batch]), 1, trainer.args.device)
-        trainer.training_step(self._model, batch, items)
+        if self.sums_losses is None and not any(map(is_fake, self._model.parameters())):
+            self.sums_losses = self._loss_ignores_accumulation(batch, items)
+        else:
+            trainer.training_step(self._model, batch, items)
         if scaler is not None:
             scaler.unscale_(self._optimizer)
         if trainer.args.max_grad_norm > 0:
@@ -106,6 +114,23 @@ class Steps:
             scaler.step(self._optimizer)
             scaler.update()
         self._model.zero_grad()
+
+    def _loss_ignores_accumulation(self, batch: Any, items: Any) -> bool:
+        """Pass `batch` as half of an optimizer step's data, and as all of it."""
+        trainer = self._trainer
+        # Without a count of items, the Trainer divides by the number of passes itself.
+        if items is None:
+            trainer.training_step(self._model, batch, items)
+            return False
+        random_state = RandomState([trainer.args.device])
+        trainer.current_gradient_accumulation_steps = 2
+        try:
+            as_half = float(trainer.training_step(self._model, copy.copy(batch), 2 * items))
+        finally:
+            trainer.current_gradient_accumulation_steps = 1
+        random_state.restore()
+        as_all = float(trainer.training_step(self._model, batch, items))
+        return 0 < abs(as_all) < math.inf and math.isclose(as_half, as_all, rel_tol=0.1)
 
     def _evaluate(self, batch: Any) -> None:
         # Evaluation comes between training steps, beside the optimizer's state.

@@ -81,7 +81,20 @@ def tune(
         _apply(trainer, tuning, updates)
     if trainer.is_world_process_zero():
         tuning.announce(verbose)
+        if steps.sums_losses and args.gradient_accumulation_steps > 1:
+            _warn_of_summed_losses(trainer)
     return tuning
+
+
+def _warn_of_summed_losses(trainer: Trainer) -> None:
+    switch = "loss_is_scaled_for_ga"
+    if not hasattr(trainer, switch):
+        switch = "model_accepts_loss_kwargs"
+    warn(
+        "the Trainer expects this loss to be divided by num_items_in_batch, and it is not. With "
+        f"accumulation, the loss and the gradients are {trainer.args.gradient_accumulation_steps} "
+        f"times those of one whole batch. To average them, set trainer.{switch} = False."
+    )
 
 
 def _check(trainer: Trainer) -> None:

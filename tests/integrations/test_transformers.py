@@ -90,6 +90,48 @@ def test_the_effective_batch_and_the_schedule_are_those_asked_for():
     torch.testing.assert_close(trainer.model.state_dict(), whole.model.state_dict())
 
 
+def classifier_trainer(most):
+    transformers.set_seed(0)
+    config = transformers.DistilBertConfig(
+        vocab_size=len(WORDS), dim=8, hidden_dim=8, n_heads=2, n_layers=1
+    )
+    config.dropout = config.attention_dropout = config.seq_classif_dropout = 0.0
+    model = transformers.DistilBertForSequenceClassification(config)
+
+    def limit(module, inputs):
+        if len(inputs[0]) > most:
+            raise torch.OutOfMemoryError(OOM)
+
+    model.get_input_embeddings().register_forward_pre_hook(limit)
+    data = [{**row, "labels": int(row["input_ids"][0]) % 2} for row in samples(32)]
+    return transformers.Trainer(model, arguments(32, num_train_epochs=1), train_dataset=data)
+
+
+def first_gradient_norm(trainer):
+    trainer.train()
+    return logged(trainer, "grad_norm")[0]
+
+
+@pytest.mark.parametrize("trace", [False, True])
+def test_a_loss_that_accumulation_multiplies_is_told_of_with_its_cure(trace):
+    whole = first_gradient_norm(classifier_trainer(32))
+    summed, cured = classifier_trainer(10), classifier_trainer(10)
+    for trainer in (summed, cured):
+        with pytest.warns(UserWarning, match=r"are 4 times .* trainer.loss_is_scaled_for_ga = F"):
+            tune(trainer, trace=trace)
+    cured.loss_is_scaled_for_ga = False
+    assert first_gradient_norm(summed) == pytest.approx(4 * whole, rel=1e-4)
+    assert first_gradient_norm(cured) == pytest.approx(whole, rel=1e-4)
+
+
+def test_a_loss_that_is_averaged_or_not_accumulated_gets_no_such_warning(recwarn):
+    cured = classifier_trainer(10)
+    cured.loss_is_scaled_for_ga = False
+    for trainer in (cured, classifier_trainer(32), trainer_of(language_model()), sft_trainer(128)):
+        tune(trainer)
+    assert [note for note in recwarn if "num_items_in_batch" in str(note.message)] == []
+
+
 def with_lora(model):
     return peft.get_peft_model(model, peft.LoraConfig(task_type="CAUSAL_LM", lora_dropout=0.1))
 
