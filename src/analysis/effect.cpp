@@ -222,13 +222,14 @@ std::optional<BatchSize> next_effect_trial(const std::vector<Trial>& trials, Res
 
 void note_no_effect(const NoEffect& found, Result& result) {
   const bool is_arithmetic = found.is_arithmetic;
-  std::string warning = formatted(
-      "The batch size has no effect above {}: neither {} nor memory changes from there on. The "
-      "program may clamp the size, or ignore it.",
-      found.above, is_arithmetic ? "time" : "throughput");
-  if (is_arithmetic)
-    warning += " Larger sizes get no throughput, which would only be the size over the same time.";
-  result.warnings.push_back(std::move(warning));
+  // A rate that levels off looks the same in a program that is saturated.
+  result.warnings.push_back(formatted(
+      "The batch size has no effect above {}: {}", found.above,
+      is_arithmetic ? "neither time nor memory changes from there on. The program may clamp the "
+                      "size, or ignore it. Larger sizes get no throughput, which would only be the "
+                      "size over the same time."
+                    : "neither throughput nor memory changes from there on by more than the noise. "
+                      "The program may clamp the size, ignore it, or be at its top speed."));
   result.workload["no_effect_above"] = std::to_string(found.above);
   if (!is_arithmetic) return;
   for (Trial& trial : result.trials) {

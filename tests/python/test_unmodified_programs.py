@@ -192,6 +192,14 @@ def test_a_saturated_machine_is_no_clamp(cli):
     assert "no effect" not in warnings_of(result)
 
 
+def test_a_fixed_amount_of_work_that_levels_off_may_be_at_its_top_speed(cli):
+    command = ["--", "sh", "-c", "sleep 0.2; echo $(({batch} < 16 ? {batch} : 16))"]
+    flags = ("--batch-sizes=4,16,64,256", "--repeats=2", "--rate-regex=(.+)")
+    warnings = warnings_of(cli.json("sweep", *flags, *command))
+    assert "no effect above 16:" in warnings
+    assert "or be at its top speed" in warnings
+
+
 def test_a_size_that_takes_memory_or_changes_the_rate_has_an_effect(cli):
     flags = ("tune", "--batch-sizes=8,32,128")
     for options in (
