@@ -1,10 +1,10 @@
 #include "core/pattern_index.hpp"
 
 #include <algorithm>
-#include <cctype>
 #include <cstdint>
 #include <cstring>
 
+#include "core/required_words.hpp"
 #include "core/text.hpp"
 
 namespace batchfit {
@@ -27,44 +27,6 @@ bool starts_with_in_any_case(std::string_view text, std::string_view lower) {
     return (one | 0x20U) == (other | 0x20U);
   };
   return std::ranges::equal(text.substr(0, lower.size()), lower, same);
-}
-
-bool is_plain(char symbol, bool escaped) {
-  if (escaped) return std::isalnum(static_cast<unsigned char>(symbol)) == 0;
-  return std::string_view("()[{|?*+.^$").find(symbol) == std::string_view::npos;
-}
-
-// A class or a count is one token.
-std::size_t end_of_token(std::string_view pattern, std::size_t at) {
-  if (pattern[at] != '[' && pattern[at] != '{') return at;
-  return std::min(pattern.find(pattern[at] == '[' ? ']' : '}', at), pattern.size());
-}
-
-// For each top-level alternative, the longest plain text that a match must contain.
-std::vector<std::string> required_words(std::string_view pattern) {
-  std::vector<std::string> words(1);
-  std::string run;
-  const auto end_run = [&] {
-    if (run.size() > words.back().size()) words.back() = run;
-    run.clear();
-  };
-  int depth = 0;
-  for (std::size_t at = 0; at < pattern.size(); ++at) {
-    const bool escaped = pattern[at] == '\\';
-    const char symbol = pattern.at(escaped ? ++at : at);
-    const bool plain = is_plain(symbol, escaped);
-    if (plain && depth == 0) run += symbol;
-    if (plain) continue;
-    // These make the character before them optional.
-    if ((symbol == '?' || symbol == '*' || symbol == '{') && !run.empty()) run.pop_back();
-    end_run();
-    if (symbol == '(') ++depth;
-    if (symbol == ')') --depth;
-    if (symbol == '|' && depth == 0) words.emplace_back();
-    at = end_of_token(pattern, at);
-  }
-  end_run();
-  return words;
 }
 
 std::size_t shortest(const std::vector<std::string>& words) {

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <new>
+#include <string>
 #include <utility>
 
 #define PCRE2_CODE_UNIT_WIDTH 8
@@ -11,6 +12,7 @@
 
 #include "batchfit/errors.hpp"
 #include "core/formatted.hpp"
+#include "core/required_words.hpp"
 #include "core/text.hpp"
 
 namespace batchfit {
@@ -59,6 +61,8 @@ struct Regex::Compiled {
   /// With a callout at each step. Null for a pattern that those make too large.
   Code counted;
   std::uint32_t groups = 0;
+  /// In lower case. A match contains one of them.
+  std::vector<std::string> words;
 };
 
 // The matches in one text, which share one allowance of work.
@@ -100,9 +104,20 @@ class Regex::Scan {
       const int pairs = match_with(compiled_.quick, compiled_.quick_context);
       if (pairs >= PCRE2_ERROR_NOMATCH) return pairs;
     }
-    if (!counting_) counting_ = new_context();
+    if (!counting_) {
+      if (!has_a_word()) return PCRE2_ERROR_NOMATCH;
+      counting_ = new_context();
+    }
     pcre2_set_callout(counting_.get(), count_step, this);
     return match_with(compiled_.counted ? compiled_.counted : compiled_.quick, counting_);
+  }
+
+  // Counting is slow enough to hold back a workload that prints long lines, so most are spared it.
+  [[nodiscard]] bool has_a_word() const {
+    const std::string lower = to_lower(text_);
+    return std::ranges::any_of(compiled_.words, [&](const std::string& word) {
+      return lower.find(word) != std::string::npos;
+    });
   }
 
   int match_with(const Code& code, const MatchContext& context) {
@@ -152,6 +167,7 @@ Regex::Regex(std::string_view pattern, std::string_view option, Case letter_case
   pcre2_set_match_limit(compiled->quick_context.get(), short_match_limit);
   pcre2_pattern_info(compiled->quick.get(), PCRE2_INFO_CAPTURECOUNT, &compiled->groups);
   compiled->counted = compile(PCRE2_AUTO_CALLOUT);
+  for (const std::string& word : required_words(pattern)) compiled->words.push_back(to_lower(word));
   compiled_ = std::move(compiled);
 }
 

@@ -8,10 +8,6 @@
 namespace batchfit {
 namespace {
 
-bool is_one_of(char letter, std::string_view letters) {
-  return letters.find(letter) != std::string_view::npos;
-}
-
 // Appends the quoted text that starts at `open`, and returns the place of its closing quote.
 std::size_t read_quoted(std::string_view line, std::size_t open, Shell shell, std::string& word) {
   const char quote = line[open];

@@ -7,6 +7,10 @@
 
 namespace batchfit {
 
+inline bool is_one_of(char letter, std::string_view letters) {
+  return letters.find(letter) != std::string_view::npos;
+}
+
 std::string_view trim(std::string_view text);
 std::string to_lower(std::string_view text);
 
