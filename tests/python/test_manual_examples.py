@@ -65,7 +65,8 @@ def test_a_session_prints_the_lines_that_have_no_figures(block, cli):
     commands = re.findall(r"^\$ (.*)", block.text, re.MULTILINE)
     done = run_script(cli, "\n".join(commands))
     printed = " ".join((done.stdout + done.stderr).split())
-    shown = re.findall(r"^(?!\$ )[^\d\n]+$", block.text, re.MULTILINE)
+    without_random_names = re.sub(r"\S*batchfit-\w{6}\.log", "", block.text)
+    shown = re.findall(r"^(?!\$ )[^\d\n]+$", without_random_names, re.MULTILINE)
     assert shown
     assert [line for line in shown if " ".join(line.split()) not in printed] == []
 
